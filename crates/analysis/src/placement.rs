@@ -1,0 +1,17 @@
+//! Where a pod stands in its run. Part of the stored format.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Placement {
+    /// `Kind/name` of the job that the pod belongs to.
+    pub workload: String,
+    pub step: Option<String>,
+    pub role: Option<String>,
+    pub index: Option<u32>,
+    pub attempt: u32,
+    pub child_attempt: Option<u32>,
+    /// The container that does the job's work, where the kind names one.
+    pub main_container: Option<String>,
+}
