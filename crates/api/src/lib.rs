@@ -1,1 +1,27 @@
+//! The `LogCollection` Kubernetes resource.
+//!
+//! [`LogCollectionSpec`] is what a user wrote, and [`LogCollectionSpec::validate`] turns it into [`Settings`] that are
+//! ready to use. [`LogCollectionStatus`] is what the operator reports.
+//!
+//! Later versions add fields. Build a struct with `..Default::default()` and your code keeps compiling.
 
+mod containers;
+mod invalid;
+mod names;
+mod redact;
+mod settings;
+mod spec;
+mod status;
+mod target;
+mod units;
+
+pub use containers::ContainerFilter;
+pub use invalid::InvalidSpec;
+pub use names::{
+    ConditionType, ContainerStateName, GapReason, InconsistencyReason, Outcome, Phase, Severity, StreamState,
+};
+pub use settings::{Retention, Settings};
+pub use spec::{ContainerPatterns, DeletionPolicy, LogCollection, LogCollectionSpec, Size, WorkloadRef};
+pub use status::{ContainerSummary, FirstFailure, Inconsistency, LogCollectionStatus, PodSummary, RunStatus, Totals};
+pub use target::Target;
+pub use units::{InvalidDuration, InvalidSize, parse_duration, parse_size};

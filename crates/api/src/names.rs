@@ -1,0 +1,190 @@
+//! The fixed words that status, Events, metrics and the archive share.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Declares an enum whose variants are spelled the same in Rust, in JSON and on a screen.
+macro_rules! names {
+    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident,)+ }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+        $(#[$meta])*
+        pub enum $name {
+            $($(#[$variant_meta])* $variant,)+
+        }
+
+        impl $name {
+            /// Every variant, in the order of declaration.
+            pub const ALL: [Self; [$(Self::$variant),+].len()] = [$(Self::$variant),+];
+
+            /// The name as it is serialized.
+            pub const fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => stringify!($variant),)+
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.pad(self.as_str())
+            }
+        }
+    };
+}
+
+names! {
+    /// What disagrees in the status of a pod or a workload.
+    InconsistencyReason {
+        /// The pod failed with no explanation, and no container ever terminated.
+        FailedWithoutTermination,
+        /// The pod failed with no explanation, and a container still runs.
+        FailedWithRunningContainer,
+        /// The pod failed with no explanation, and every container exited 0.
+        FailedWithAllContainersSucceeded,
+        /// The pod succeeded, but a regular container exited non-zero or was OOM-killed.
+        SucceededWithFailedContainer,
+        /// The pod succeeded, but a regular container runs, waits or has no status.
+        SucceededWithUnfinishedContainer,
+        /// The pod says that it runs, past the grace period, with every container finished.
+        RunningWithAllContainersFinished,
+        /// The pod says that it is pending, past the grace period, with every container running.
+        PendingWithAllContainersRunning,
+        /// The pod succeeded, though an Event says that it was evicted.
+        SucceededAfterEviction,
+        /// A container's known exit code was later replaced.
+        TerminationRewritten,
+        /// An Argo node succeeded, but its pod failed.
+        StepSucceededButPodFailed,
+        /// An Argo node succeeded, but its main container never started.
+        StepSucceededWithoutRunning,
+        /// The job says that it is active, past the grace period, with every pod failed and no retry due.
+        WorkloadActiveButPodsFailed,
+        /// The job succeeded, but the pod that decides that failed.
+        WorkloadSucceededButPodFailed,
+        /// An Argo `steps` or `dag` template declares sidecars, which never run.
+        SidecarIgnored,
+    }
+}
+
+names! {
+    /// How much an inconsistency matters.
+    Severity {
+        /// The reported result cannot be trusted.
+        Error,
+        /// A detail cannot be trusted.
+        Warning,
+    }
+}
+
+names! {
+    /// Why output may be missing from a stream.
+    GapReason {
+        /// The node rotated the log before it was read.
+        Rotated,
+        /// The log was removed before it was read.
+        LogRemoved,
+        /// The workload's status implies a pod that was never seen.
+        PodNotSeen,
+        /// The operator had no room for the lines.
+        BufferFull,
+        /// The stream moved to another source, and the position in it is uncertain.
+        SourceChanged,
+        /// The lines were dropped to keep the run within its size limit.
+        SizeLimit,
+        /// The collection was suspended.
+        Suspended,
+        /// The stream ended normally, but the pod was gone before a last read.
+        EndUnconfirmed,
+    }
+}
+
+impl GapReason {
+    /// Whether someone should be told. The others were asked for, or come with any routine retry.
+    pub const fn alerts(self) -> bool {
+        !matches!(self, Self::SizeLimit | Self::Suspended | Self::EndUnconfirmed)
+    }
+}
+
+names! {
+    /// How much is stored of one run of one container.
+    #[derive(Default)]
+    StreamState {
+        /// More may come.
+        #[default]
+        Live,
+        /// It ended, and all of it is stored.
+        Complete,
+        /// It has a gap.
+        Incomplete,
+        /// The container never ran.
+        NeverStarted,
+    }
+}
+
+names! {
+    /// A collection's conditions in one word.
+    Phase {
+        /// No workload is there to collect from.
+        Waiting,
+        /// A run is active.
+        Collecting,
+        /// The workload ended, and all is stored durably.
+        Complete,
+        /// `spec.suspend` is set.
+        Suspended,
+        /// Nothing is collected until someone acts.
+        Stalled,
+    }
+}
+
+names! {
+    /// The `type` of a condition in a collection's status.
+    ConditionType {
+        /// Able to collect: also while waiting, and when the job fails.
+        Ready,
+        /// Nothing is collected until someone acts.
+        Stalled,
+        /// The workload ended, and all is stored durably.
+        Complete,
+        /// No inconsistency was found.
+        Consistent,
+        /// No stream has a gap.
+        Lossless,
+        /// The store takes writes.
+        StoreHealthy,
+    }
+}
+
+names! {
+    /// How a run ended, by the workload's own account.
+    #[derive(Default)]
+    Outcome {
+        /// It has not ended.
+        #[default]
+        Active,
+        /// The workload says that it succeeded.
+        Succeeded,
+        /// The workload says that it failed.
+        Failed,
+        /// The workload was deleted before it ended.
+        Deleted,
+    }
+}
+
+names! {
+    /// The state that a pod's status gives a container.
+    #[derive(Default)]
+    ContainerStateName {
+        /// The pod's status does not list the container.
+        #[default]
+        Missing,
+        /// It has not started, or waits to restart.
+        Waiting,
+        /// It runs.
+        Running,
+        /// It exited.
+        Terminated,
+    }
+}
