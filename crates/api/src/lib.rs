@@ -6,6 +6,7 @@
 //! Later versions add fields. Build a struct with `..Default::default()` and your code keeps compiling.
 
 mod containers;
+mod crd;
 mod invalid;
 mod names;
 mod redact;
@@ -16,6 +17,7 @@ mod target;
 mod units;
 
 pub use containers::ContainerFilter;
+pub use crd::crd;
 pub use invalid::InvalidSpec;
 pub use names::{
     ConditionType, ContainerStateName, GapReason, InconsistencyReason, Outcome, Phase, Severity, StreamState,

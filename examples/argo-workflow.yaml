@@ -1,0 +1,9 @@
+# Every step and retry of the Argo Workflow named pipeline.
+apiVersion: logcollection.dev/v1alpha1
+kind: LogCollection
+metadata:
+  name: pipeline
+spec:
+  workload:
+    kind: Workflow
+    name: pipeline
