@@ -378,7 +378,6 @@ spec:
                 - Complete
                 - Suspended
                 - Stalled
-                - null
                 nullable: true
                 type: string
               pods:

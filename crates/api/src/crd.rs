@@ -31,10 +31,6 @@ fn tidy(schema: &mut JSONSchemaProps) {
     if schema.default.is_some() {
         schema.nullable = None;
     }
-    // An enum refuses null unless it lists it, nullable or not.
-    if let (Some(true), Some(values)) = (schema.nullable, &mut schema.enum_) {
-        values.push(JSON(json!(null)));
-    }
     if let Some(description) = &mut schema.description {
         *description = description.replace('\n', " ");
     }

@@ -17,6 +17,8 @@ pub struct LogCollectionStatus {
     /// The generation of the spec that this status describes; -1 until the operator has seen the collection.
     pub observed_generation: i64,
     /// The conditions in one word.
+    // The API server refuses null for an enum, nullable or not.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub phase: Option<Phase>,
     /// The workload, for display.
     pub workload: Option<String>,
