@@ -1,1 +1,5 @@
+//! End-to-end tests: the real programs on the real cluster of `tests/cluster`. Run them with `make test-e2e`.
 
+mod harness;
+
+mod workloads;

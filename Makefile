@@ -1,0 +1,47 @@
+CARGO ?= cargo
+# End-to-end tests mostly wait, so more of them run at once than there are cores.
+E2E_THREADS ?= 8
+# Runs only the end-to-end tests whose names contain this.
+E2E ?=
+
+CLUSTER := tests/cluster/cluster
+CRD := crds/logcollections.yaml
+# Every command covers the whole workspace with its dev-dependencies. Anything narrower changes the
+# features of shared dependencies, and compiles them again.
+WORKSPACE := --workspace --locked
+PRINT_CRD := $(CARGO) run --quiet --locked --example crd
+
+.NOTPARALLEL:
+.PHONY: build test test-unit test-e2e lint generate check-generated demo check-cluster
+
+build:
+	$(CARGO) build $(WORKSPACE) --bins --examples
+
+test: check-cluster test-unit test-e2e
+
+test-unit:
+	$(CARGO) test $(WORKSPACE)
+
+# Compiled beforehand, because nothing can be downloaded from inside the cluster's network.
+test-e2e: check-cluster build
+	$(CARGO) test $(WORKSPACE) --test e2e --no-run
+	$(CLUSTER) with $(CARGO) test $(WORKSPACE) --test e2e -- --include-ignored --test-threads $(E2E_THREADS) $(E2E)
+
+# --all-targets leaves out the end-to-end tests, as plain `cargo test` does.
+lint:
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy $(WORKSPACE) --all-targets -- -D warnings
+	$(CARGO) clippy $(WORKSPACE) --test e2e -- -D warnings
+
+generate:
+	crd=$$($(PRINT_CRD)) && printf '%s\n' "$$crd" > $(CRD)
+
+check-generated:
+	@crd=$$($(PRINT_CRD)) || exit; printf '%s\n' "$$crd" | diff -u $(CRD) - || \
+		{ echo "$(CRD) is out of date: run 'make generate'" >&2; exit 1; }
+
+demo: $(if $(DEMO_KUBECONFIG),,check-cluster) build
+	@$(if $(DEMO_KUBECONFIG),,$(CLUSTER) with) tests/demo/demo
+
+check-cluster:
+	@$(CLUSTER) check

@@ -1,0 +1,50 @@
+# The operator can change no pod and no workload, and can read no Secret.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: logcollection-operator
+rules:
+  # Learn what to collect. `patch` adds and removes the finalizer of `deletionPolicy: Delete`.
+  - apiGroups: [logcollection.dev]
+    resources: [logcollections]
+    verbs: [get, list, watch, patch]
+  # Report progress and inconsistencies.
+  - apiGroups: [logcollection.dev]
+    resources: [logcollections/status]
+    verbs: [patch]
+  # Find a workload's pods, and see their containers start and end.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch]
+  # Read what the containers print.
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  # Keep the warnings about pods. An Event can be the only trace of an eviction.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
+  # Announce inconsistencies. `patch` counts the repeats of an Event.
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  # Archives are filed by namespace UID, so that a new namespace does not inherit the logs of an old namesake.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  # Read a Workflow's steps, retries and outcome.
+  - apiGroups: [argoproj.io]
+    resources: [workflows]
+    verbs: [get, list, watch]
+  # Read a PyTorchJob's outcome.
+  - apiGroups: [kubeflow.org]
+    resources: [pytorchjobs]
+    verbs: [get, list, watch]
+  # Read a Volcano Job's retries and outcome.
+  - apiGroups: [batch.volcano.sh]
+    resources: [jobs]
+    verbs: [get, list, watch]
+  # Read a Job's outcome.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch]

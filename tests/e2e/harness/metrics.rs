@@ -1,0 +1,45 @@
+//! Scraping the operator.
+
+use anyhow::{Context, ensure};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use super::{Operator, eventually};
+
+/// HTTP/1.0, so that the body is simply the rest of the connection.
+pub(super) async fn get(address: &str, path: &str) -> anyhow::Result<String> {
+    let mut connection = TcpStream::connect(address).await?;
+    connection.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
+    let mut response = String::new();
+    connection.read_to_string(&mut response).await?;
+    let (head, body) = response.split_once("\r\n\r\n").context("not an HTTP response")?;
+    ensure!(head.split(' ').nth(1) == Some("200"), "{path} answered {response}");
+    Ok(body.into())
+}
+
+impl Operator {
+    pub async fn scrape(&self) -> String {
+        get(&self.address, "/metrics").await.unwrap()
+    }
+
+    /// The sum of the series of this name that carry all of these labels; 0 if there are none.
+    pub async fn metric(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
+        self.scrape()
+            .await
+            .lines()
+            .filter_map(|line| line.strip_prefix(name)?.rsplit_once(' '))
+            .filter(|(series, _)| series.is_empty() || series.starts_with('{'))
+            .filter(|(series, _)| labels.iter().all(|(label, value)| series.contains(&format!("{label}=\"{value}\""))))
+            .map(|(_, value)| value.parse::<f64>().unwrap())
+            .sum()
+    }
+
+    pub async fn wait_metric(&self, name: &str, labels: &[(&str, &str)], test: impl Fn(f64) -> bool) {
+        eventually(&format!("{name} {labels:?}"), async || {
+            let value = self.metric(name, labels).await;
+            ensure!(test(value), "it is {value}");
+            Ok(())
+        })
+        .await;
+    }
+}
