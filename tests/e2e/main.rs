@@ -2,4 +2,10 @@
 
 mod harness;
 
+mod attempts;
+mod examples;
+mod inconsistencies;
+mod lifecycle;
+mod order;
+mod refusals;
 mod workloads;
