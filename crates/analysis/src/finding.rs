@@ -24,6 +24,10 @@ pub struct Finding {
 impl Finding {
     /// What makes two findings the same one.
     pub fn key(&self) -> String {
-        format!("{}/{}", self.pod_uid.as_deref().or(self.pod.as_deref()).unwrap_or_default(), self.reason.as_str())
+        Self::key_of(self.pod_uid.as_deref().or(self.pod.as_deref()).unwrap_or_default(), self.reason)
+    }
+
+    pub(crate) fn key_of(pod: &str, reason: InconsistencyReason) -> String {
+        format!("{pod}/{}", reason.as_str())
     }
 }

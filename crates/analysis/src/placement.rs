@@ -14,4 +14,6 @@ pub struct Placement {
     pub child_attempt: Option<u32>,
     /// The container that does the job's work, where the kind names one.
     pub main_container: Option<String>,
+    /// The pod serves other steps, and is meant to be stopped when they end.
+    pub daemon: bool,
 }

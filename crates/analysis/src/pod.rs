@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use logcollection_api::{ContainerStateName, ContainerSummary};
 use serde::{Deserialize, Serialize};
-
-use crate::Placement;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -20,6 +19,9 @@ pub struct Pod {
     pub node: Option<String>,
     pub created: Option<Timestamp>,
     pub deleting: bool,
+    /// When the deletion was asked for.
+    pub deletion_started: Option<Timestamp>,
+    pub termination_grace_seconds: u32,
     pub phase: PodPhase,
     pub reason: Option<String>,
     pub message: Option<String>,
@@ -27,6 +29,52 @@ pub struct Pod {
     pub disrupted: bool,
     /// Every container in the spec, init containers first.
     pub containers: Vec<Container>,
+}
+
+impl Pod {
+    /// Every free text, for masking. Reasons are left out: they are identifiers, and the rules compare them.
+    pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let of_containers = self.containers.iter_mut().flat_map(|container| {
+            let current = match &mut container.state {
+                ContainerState::Waiting { message, .. } => message.as_mut(),
+                ContainerState::Terminated(termination) => termination.message.as_mut(),
+                ContainerState::Missing | ContainerState::Running { .. } => None,
+            };
+            current.into_iter().chain(container.last_termination.as_mut().and_then(|last| last.message.as_mut()))
+        });
+        self.message.iter_mut().chain(of_containers)
+    }
+
+    pub(crate) fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
+    }
+
+    pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(String::as_str)
+    }
+
+    pub(crate) fn container(&self, name: &str) -> Option<&Container> {
+        self.containers.iter().find(|container| container.name == name)
+    }
+
+    pub(crate) fn containers_of(&self, kind: ContainerKind) -> impl Iterator<Item = &Container> {
+        self.containers.iter().filter(move |container| container.kind == kind)
+    }
+
+    /// Ephemeral containers are left out, since they never bear on a pod's phase.
+    pub(crate) fn declared_containers(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter().filter(|container| container.kind != ContainerKind::Ephemeral)
+    }
+
+    /// The latest moment at which a container is said to have started or ended.
+    pub(crate) fn last_change(&self) -> Option<Timestamp> {
+        let changes = self.declared_containers().filter_map(|container| match &container.state {
+            ContainerState::Running { started_at } => *started_at,
+            ContainerState::Terminated(termination) => termination.finished_at,
+            ContainerState::Missing | ContainerState::Waiting { .. } => None,
+        });
+        changes.max()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +123,36 @@ pub struct Container {
     /// Whether its restart policy lets the kubelet run it again after the exit that it shows, or after some exit if it
     /// shows none.
     pub may_restart: bool,
+    /// It runs and has passed its startup probe.
+    pub started: bool,
+}
+
+impl Container {
+    pub(crate) fn is_running(&self) -> bool {
+        matches!(self.state, ContainerState::Running { .. })
+    }
+
+    pub(crate) fn termination(&self) -> Option<&Termination> {
+        match &self.state {
+            ContainerState::Terminated(termination) => Some(termination),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn summary(&self) -> ContainerSummary {
+        let (state, reason) = match &self.state {
+            ContainerState::Missing => (ContainerStateName::Missing, None),
+            ContainerState::Waiting { reason, .. } => (ContainerStateName::Waiting, reason.clone()),
+            ContainerState::Running { .. } => (ContainerStateName::Running, None),
+            ContainerState::Terminated(end) => (ContainerStateName::Terminated, end.reason.clone()),
+        };
+        ContainerSummary {
+            name: self.name.clone(),
+            state,
+            reason,
+            exit_code: self.termination().map(|end| end.exit_code),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,8 +171,13 @@ pub enum ContainerState {
     /// The pod's status does not list the container.
     #[default]
     Missing,
-    Waiting { reason: Option<String>, message: Option<String> },
-    Running { started_at: Option<Timestamp> },
+    Waiting {
+        reason: Option<String>,
+        message: Option<String>,
+    },
+    Running {
+        started_at: Option<Timestamp>,
+    },
     Terminated(Termination),
 }
 
@@ -110,12 +193,39 @@ pub struct Termination {
     pub finished_at: Option<Timestamp>,
 }
 
+impl Termination {
+    /// An OOM kill can come with exit code 0, when it hit a child process.
+    pub(crate) fn is_failure(&self) -> bool {
+        self.exit_code != 0 || self.is_out_of_memory()
+    }
+
+    pub(crate) fn is_out_of_memory(&self) -> bool {
+        self.reason.as_deref() == Some("OOMKilled")
+    }
+
+    /// Ended by SIGKILL or SIGTERM, which is how Kubernetes and Argo stop a container.
+    pub(crate) fn is_stop(&self) -> bool {
+        matches!(self.exit_code, 137 | 143) && !self.is_out_of_memory()
+    }
+
+    /// The kubelet lost the container, and made the exit code up.
+    pub(crate) fn is_guess(&self) -> bool {
+        self.reason.as_deref() == Some("ContainerStatusUnknown")
+    }
+}
+
 /// A warning Event about a pod.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PodEvent {
     pub reason: String,
     pub message: String,
     pub time: Option<Timestamp>,
+}
+
+impl PodEvent {
+    pub(crate) fn is_eviction(&self) -> bool {
+        self.reason == "Evicted"
+    }
 }
 
 /// Whether the pod still exists, and if not, whether its last status is known.
@@ -127,15 +237,4 @@ pub enum Sighting {
     Deleted,
     /// It vanished while nobody watched, so the status kept may be stale.
     Lost,
-}
-
-/// All that a run remembers of one pod.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct PodRecord {
-    /// As last seen.
-    pub pod: Pod,
-    pub placement: Placement,
-    pub sighting: Sighting,
-    pub events: Vec<PodEvent>,
 }

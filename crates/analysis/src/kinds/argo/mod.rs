@@ -1,0 +1,197 @@
+//! Argo's Workflow.
+
+mod daemons;
+mod node_name;
+mod nodes;
+mod rules;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use logcollection_api::Outcome;
+use serde_json::Value;
+
+use self::node_name::NodeName;
+use self::nodes::Node;
+use super::{Controller, Kind, KindName, Reading};
+use crate::json::Lenient;
+use crate::judge::Hearing;
+use crate::{Placement, Pod, PodRecord, UnseenPod, Workload};
+
+const WORKFLOW: &str = "workflows.argoproj.io/workflow";
+const COMPONENT: &str = "workflows.argoproj.io/component";
+const NODE_NAME: &str = "workflows.argoproj.io/node-name";
+/// From Argo 3.2.
+const NODE_ID: &str = "workflows.argoproj.io/node-id";
+const POD_NAME_FORMAT: &str = "workflows.argoproj.io/pod-name-format";
+const MAIN_CONTAINER: &str = "main";
+const MAX_POD_NAME_PREFIX: usize = 242;
+/// A node starts before its pod is made, but the two times are whole seconds from different clocks.
+const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(2);
+
+#[derive(Debug)]
+pub(super) struct Workflows;
+
+impl Kind for Workflows {
+    fn resource(&self) -> KindName {
+        KindName { group: "argoproj.io", version: "v1alpha1", kind: "Workflow", plural: "workflows" }
+    }
+
+    fn pod_keys(&self) -> &'static [&'static str] {
+        &[WORKFLOW, COMPONENT, NODE_NAME, NODE_ID]
+    }
+
+    fn read(&self, name: &str, object: &Value) -> Reading {
+        let status = &object["status"];
+        let outcome = match status["phase"].text() {
+            Some("Succeeded") => Outcome::Succeeded,
+            Some("Failed" | "Error") => Outcome::Failed,
+            _ => Outcome::Active,
+        };
+        let (nodes, unavailable) = match nodes::read(name, object) {
+            Ok(nodes) => (nodes, None),
+            Err(why) => (BTreeMap::new(), Some(why.to_string())),
+        };
+        let workflow = Workflow {
+            name: name.to_owned(),
+            started: status["startedAt"].time(),
+            pod_name_format: object["metadata"]["annotations"][POD_NAME_FORMAT].text().map(str::to_owned),
+            ids_by_name: nodes.iter().map(|(id, node)| (node.name.clone(), id.clone())).collect(),
+            nodes,
+        };
+        Reading { outcome, ended: status["finishedAt"].time(), unavailable, controller: Arc::new(workflow) }
+    }
+}
+
+#[derive(Debug)]
+struct Workflow {
+    name: String,
+    /// `argo retry` resets it.
+    started: Option<Timestamp>,
+    pod_name_format: Option<String>,
+    nodes: BTreeMap<String, Node>,
+    ids_by_name: BTreeMap<String, String>,
+}
+
+impl Workflow {
+    fn node_id<'a>(&'a self, pod: &'a Pod) -> &'a str {
+        let by_name = || self.ids_by_name.get(pod.annotation(NODE_NAME)?).map(String::as_str);
+        // Up to Argo 3.3, a pod is named after its node's ID.
+        pod.annotation(NODE_ID).or_else(by_name).unwrap_or(&pod.name)
+    }
+
+    fn node_name(&self, pod: &Pod) -> Option<NodeName> {
+        let name = pod.annotation(NODE_NAME).or_else(|| Some(&self.nodes.get(self.node_id(pod))?.name))?;
+        Some(NodeName::parse(&self.name, name))
+    }
+
+    /// Each node's pods, oldest first.
+    fn pods_by_node<'a>(&'a self, pods: &[&'a PodRecord]) -> BTreeMap<&'a str, Vec<&'a PodRecord>> {
+        let mut by_age = pods.to_vec();
+        by_age.sort_by_key(|record| record.age_order());
+        let mut by_node = BTreeMap::<_, Vec<_>>::new();
+        for record in by_age {
+            by_node.entry(self.node_id(&record.pod)).or_default().push(record);
+        }
+        by_node
+    }
+
+    /// Whether the node speaks of a later pod than `last`, the latest of the `count` that we know for it.
+    fn has_replaced(&self, node: &Node, last: &PodRecord, count: usize) -> bool {
+        let after_pod =
+            |time: Timestamp| last.pod.created.is_some_and(|created| time.duration_since(created) > CLOCK_SLACK);
+        let retried = node.started.is_some_and(after_pod) && self.started.is_none_or(after_pod);
+        // The replacement takes the same name, so there is none while this pod stays.
+        last.is_leaving() && (retried || count <= node.restarts as usize)
+    }
+
+    fn pod_name(&self, id: &str, node: &Node) -> Option<String> {
+        match self.pod_name_format.as_deref()? {
+            "v2" if node.name != self.name => {
+                let prefix =
+                    node.template.as_ref().map_or(self.name.clone(), |template| format!("{}-{template}", self.name));
+                let prefix = &prefix[..prefix.floor_char_boundary(MAX_POD_NAME_PREFIX)];
+                Some(format!("{prefix}-{}", node_name::hash(&node.name)))
+            }
+            _ => Some(id.to_owned()),
+        }
+    }
+
+    /// One more than the step's last attempt so far, which is what counts once `argo retry` repeats Argo's numbers.
+    fn attempt_after(&self, name: &NodeName, pod: &Pod, known: &[&PodRecord]) -> u32 {
+        let alike =
+            known.iter().filter(|r| r.placement.index == name.index && r.placement.step.as_ref() == Some(&name.step));
+        let earlier = alike.filter(|record| {
+            self.node_name(&record.pod).is_some_and(|other| {
+                other.identity == name.identity && (record.pod.created, &other.retries) <= (pod.created, &name.retries)
+            })
+        });
+        earlier.map(|record| record.placement.attempt.saturating_add(1)).max().unwrap_or(0)
+    }
+}
+
+/// The attempt by Argo's numbers alone.
+fn numbered_attempt(name: &NodeName, node: Option<&Node>) -> u32 {
+    match name.retries.as_slice() {
+        [] => 0,
+        [only] => *only,
+        // Until the node appears, its own retries are all that is sure to have come before.
+        [.., innermost] => node.map_or(*innermost, |node| node.earlier_executions),
+    }
+}
+
+impl Controller for Workflow {
+    fn workload_name<'a>(&self, pod: &'a Pod) -> Option<&'a str> {
+        pod.label(WORKFLOW)
+    }
+
+    fn place(&self, pod: &Pod, stored: Option<&Placement>, known: &[&PodRecord]) -> Placement {
+        let node = self.nodes.get(self.node_id(pod));
+        let placement = Placement {
+            role: pod.label(COMPONENT).map(str::to_owned),
+            main_container: pod.container(MAIN_CONTAINER).map(|main| main.name.clone()),
+            daemon: node.is_some_and(|node| node.daemon) || stored.is_some_and(|stored| stored.daemon),
+            ..stored.cloned().unwrap_or_default()
+        };
+        let Some(name) = self.node_name(pod) else { return placement };
+        let derived = stored.map_or_else(|| self.attempt_after(&name, pod, known), |stored| stored.attempt);
+        Placement {
+            attempt: derived.max(numbered_attempt(&name, node)),
+            step: Some(name.step),
+            index: name.index,
+            ..placement
+        }
+    }
+
+    fn unseen_pods(&self, _workload: &Workload, known: &[&PodRecord]) -> Vec<UnseenPod> {
+        let by_node = self.pods_by_node(known);
+        let unseen = self.nodes.iter().filter(|(_, node)| node.ran).filter_map(|(id, node)| {
+            let pods = by_node.get(id.as_str()).map_or(&[][..], Vec::as_slice);
+            if pods.last().is_some_and(|last| !self.has_replaced(node, last, pods.len())) {
+                return None;
+            }
+            let name = NodeName::parse(&self.name, &node.name);
+            let after_known = pods.last().map_or(0, |last| last.placement.attempt.saturating_add(1));
+            Some(UnseenPod {
+                // `argo retry` runs a node again under the same ID.
+                key: format!("{id}@{}", node.started.map_or(0, Timestamp::as_second)),
+                name: self.pod_name(id, node),
+                placement: Placement {
+                    attempt: numbered_attempt(&name, Some(node)).max(after_known),
+                    step: Some(name.step),
+                    index: name.index,
+                    daemon: node.daemon,
+                    ..Placement::default()
+                },
+            })
+        });
+        unseen.collect()
+    }
+
+    fn review(&self, _workload: &Workload, pods: &[&PodRecord], hearing: &mut Hearing) {
+        for (id, pods) in self.pods_by_node(pods) {
+            rules::review(self, self.nodes.get(id), &pods, hearing);
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Kubernetes' own Job.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use logcollection_api::Outcome;
+use serde_json::Value;
+
+use super::replicas::{self, MAX_UNSEEN_PODS};
+use super::{Controller, Kind, KindName, Reading};
+use crate::json::{Lenient, true_condition};
+use crate::judge::Hearing;
+use crate::{Placement, Pod, PodPhase, PodRecord, UnseenPod, Workload};
+
+const JOB_NAME: &str = "batch.kubernetes.io/job-name";
+const LEGACY_JOB_NAME: &str = "job-name";
+const INDEX: &str = "batch.kubernetes.io/job-completion-index";
+const FAILURE_COUNT: &str = "batch.kubernetes.io/job-index-failure-count";
+const IGNORED_FAILURE_COUNT: &str = "batch.kubernetes.io/job-index-ignored-failure-count";
+const DEFAULT_BACKOFF_LIMIT: u32 = 6;
+
+#[derive(Debug)]
+pub(super) struct Jobs;
+
+impl Kind for Jobs {
+    fn resource(&self) -> KindName {
+        KindName { group: "batch", version: "v1", kind: "Job", plural: "jobs" }
+    }
+
+    fn pod_keys(&self) -> &'static [&'static str] {
+        &[JOB_NAME, LEGACY_JOB_NAME, INDEX, FAILURE_COUNT, IGNORED_FAILURE_COUNT]
+    }
+
+    fn read(&self, _name: &str, object: &Value) -> Reading {
+        let (spec, status) = (&object["spec"], &object["status"]);
+        let (outcome, end) = match (true_condition(object, "Complete"), true_condition(object, "Failed")) {
+            (_, Some(failed)) => (Outcome::Failed, Some(failed)),
+            (Some(complete), None) => (Outcome::Succeeded, Some(complete)),
+            (None, None) => (Outcome::Active, None),
+        };
+        let winding_down = ["Suspended", "FailureTarget", "SuccessCriteriaMet"];
+        let job = Job {
+            active: end.is_none()
+                && spec["suspend"] != true
+                && object["metadata"]["deletionTimestamp"].is_null()
+                && winding_down.iter().all(|name| true_condition(object, name).is_none()),
+            width: spec["parallelism"].count().unwrap_or(1).min(spec["completions"].count().unwrap_or(u32::MAX)),
+            backoff_limit: spec["backoffLimit"]
+                .count()
+                .or(spec["backoffLimitPerIndex"].is_null().then_some(DEFAULT_BACKOFF_LIMIT)),
+            ignores_failures: spec["podFailurePolicy"]["rules"].items().any(|rule| rule["action"] == "Ignore"),
+            succeeded: status["succeeded"].count().unwrap_or(0) as usize,
+            failed: status["failed"].count().unwrap_or(0) as usize,
+        };
+        let ended = status["completionTime"].time().or(end.and_then(|end| end["lastTransitionTime"].time()));
+        Reading { outcome, ended, unavailable: None, controller: Arc::new(job) }
+    }
+}
+
+#[derive(Debug)]
+struct Job {
+    active: bool,
+    /// How many pods it starts with.
+    width: u32,
+    backoff_limit: Option<u32>,
+    /// Some failed pods are left out of `failed`.
+    ignores_failures: bool,
+    succeeded: usize,
+    failed: usize,
+}
+
+impl Job {
+    /// Without indexes, a pod either takes the next piece of work or the place of a pod that failed.
+    fn unindexed_attempt(&self, pod: &Pod, known: &[&PodRecord]) -> u32 {
+        if known.len() < self.width as usize {
+            return 0;
+        }
+        let mut unreplaced = BTreeMap::<u32, i64>::new();
+        for record in known {
+            let attempt = record.placement.attempt;
+            let gave_up = record.pod.phase == PodPhase::Failed
+                || (record.is_leaving() && record.pod.phase != PodPhase::Succeeded);
+            // Pods that are listed together show failures that came after this one was made.
+            let too_late =
+                self.width > 1 && record.pod.last_change().zip(pod.created).is_some_and(|(end, made)| end > made);
+            *unreplaced.entry(attempt).or_default() += i64::from(gave_up && !too_late);
+            if let Some(replaced) = attempt.checked_sub(1) {
+                *unreplaced.entry(replaced).or_default() -= 1;
+            }
+        }
+        unreplaced.into_iter().find(|(_, count)| *count > 0).map_or(0, |(attempt, _)| attempt.saturating_add(1))
+    }
+}
+
+impl Controller for Job {
+    fn workload_name<'a>(&self, pod: &'a Pod) -> Option<&'a str> {
+        // Under `manualSelector` the pods get no label.
+        let owner = || pod.owners.iter().find(|owner| owner.kind == "Job").map(|owner| owner.name.as_str());
+        pod.label(JOB_NAME).or(pod.label(LEGACY_JOB_NAME)).or_else(owner)
+    }
+
+    fn place(&self, pod: &Pod, stored: Option<&Placement>, known: &[&PodRecord]) -> Placement {
+        let number = |key| pod.annotation(key).or(pod.label(key)).and_then(|text| text.parse::<u32>().ok());
+        let index = number(INDEX);
+        let counted =
+            number(FAILURE_COUNT).map(|count| count.saturating_add(number(IGNORED_FAILURE_COUNT).unwrap_or(0)));
+        let attempt = counted.or(stored.map(|stored| stored.attempt)).unwrap_or_else(|| match index {
+            Some(_) => replicas::next_attempt((None, index), known),
+            None => self.unindexed_attempt(pod, known),
+        });
+        Placement { index, attempt, ..Placement::default() }
+    }
+
+    fn unseen_pods(&self, _workload: &Workload, known: &[&PodRecord]) -> Vec<UnseenPod> {
+        // A pod that we know as running may be counted already, so every known pod is set against the counts.
+        let missing = self.succeeded.saturating_add(self.failed).saturating_sub(known.len());
+        let unseen = |number| UnseenPod { key: format!("pod-{number}"), name: None, placement: Placement::default() };
+        (0..missing.min(MAX_UNSEEN_PODS)).map(unseen).collect()
+    }
+
+    fn review(&self, workload: &Workload, pods: &[&PodRecord], hearing: &mut Hearing) {
+        let failed: Vec<_> = pods.iter().filter(|record| record.failed_by_itself()).collect();
+        let failures = if self.ignores_failures { self.failed } else { self.failed.max(failed.len()) };
+        if self.active && self.backoff_limit.is_some_and(|limit| failures > limit as usize) {
+            // A Job never deletes a failed pod to retry, so one that is gone says nothing against those that are left.
+            let left: Vec<_> = pods.iter().copied().filter(|record| !record.is_leaving()).collect();
+            replicas::review_active(workload, "running", if left.is_empty() { pods } else { &left }, hearing);
+        }
+        // Failed pods are normal in a Job that completed, unless it counted one of them as a success.
+        let others = pods.len() - failed.len();
+        let miscounted = failures > self.failed && others < self.succeeded.max(1);
+        if workload.outcome == Outcome::Succeeded
+            && miscounted
+            && let Some(last) = failed.into_iter().max_by_key(|record| record.age_order())
+        {
+            replicas::review_decider(workload, last, false, hearing);
+        }
+    }
+}

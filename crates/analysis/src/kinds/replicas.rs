@@ -1,0 +1,62 @@
+//! What the job kinds share: pods that fill numbered places, and the two rules that compare a job with its pods.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use logcollection_api::InconsistencyReason as Reason;
+
+use crate::judge::{Claim, Hearing, Wait};
+use crate::{Placement, PodPhase, PodRecord, Sighting, Workload};
+
+/// A spec can ask for any number of replicas.
+pub(super) const MAX_UNSEEN_PODS: usize = 10_000;
+
+/// A role and an index, which one pod fills at a time.
+pub(super) type Slot<'a> = (Option<&'a str>, Option<u32>);
+
+pub(super) fn slot(placement: &Placement) -> Slot<'_> {
+    (placement.role.as_deref(), placement.index)
+}
+
+pub(super) fn next_attempt(wanted: Slot, known: &[&PodRecord]) -> u32 {
+    let earlier = known.iter().filter(|record| slot(&record.placement) == wanted);
+    earlier.map(|record| record.placement.attempt.saturating_add(1)).max().unwrap_or(0)
+}
+
+pub(super) fn latest_by_slot<'a>(pods: &[&'a PodRecord]) -> BTreeMap<Slot<'a>, &'a PodRecord> {
+    let mut by_age = pods.to_vec();
+    by_age.sort_by_key(|record| record.age_order());
+    by_age.into_iter().map(|record| (slot(&record.placement), record)).collect()
+}
+
+/// For a job that says it is active, and has no retry due for any of its `current` pods.
+pub(super) fn review_active(workload: &Workload, state: &str, current: &[&PodRecord], hearing: &mut Hearing) {
+    if !current.iter().all(|record| record.pod.phase == PodPhase::Failed) {
+        return;
+    }
+    if current.iter().any(|record| record.is_leaving()) {
+        // Deleting a pod is how these controllers begin a retry, so it is no ground for a new finding.
+        return current.iter().for_each(|record| hearing.keep(record, Reason::WorkloadActiveButPodsFailed));
+    }
+    let Some(last) = current.iter().max_by_key(|record| (record.finished_seen, &record.pod.name)) else { return };
+    let Some(since) = last.finished_seen else { return };
+    let message =
+        format!("The {} is still {state}, but every pod has failed and no retry is due.", workload.kind().kind);
+    let claim = Claim::new(last, Reason::WorkloadActiveButPodsFailed, message);
+    hearing.raise(claim.after(Wait::Grace { since, extra: Duration::ZERO }));
+}
+
+/// For a job that says it succeeded, which takes the success of this pod, the last that we know in its place.
+pub(super) fn review_decider(workload: &Workload, decider: &PodRecord, replaceable: bool, hearing: &mut Hearing) {
+    if !decider.failed_by_itself() {
+        return;
+    }
+    if decider.sighting == Sighting::Lost || (replaceable && decider.is_leaving()) {
+        // A replacement that we never saw may have succeeded.
+        return hearing.keep(decider, Reason::WorkloadSucceededButPodFailed);
+    }
+    let message =
+        format!("The {} says that it succeeded, but this pod, which had to succeed, failed.", workload.kind().kind);
+    let claim = Claim::new(decider, Reason::WorkloadSucceededButPodFailed, message);
+    hearing.raise(claim.after(Wait::CatchUp(workload.ended.filter(|_| replaceable))));
+}

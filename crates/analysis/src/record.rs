@@ -1,0 +1,143 @@
+//! All that a run remembers of one pod. Part of the stored format.
+
+use jiff::Timestamp;
+use logcollection_api::PodSummary;
+use serde::{Deserialize, Serialize};
+
+use crate::pod_rules::Lag;
+use crate::{
+    Container, ContainerKind, ContainerState, Exit, Placement, Pod, PodEvent, PodPhase, Sighting, Termination, exits,
+    trim,
+};
+
+const MAX_EVENTS: usize = 16;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PodRecord {
+    /// As last seen.
+    pub pod: Pod,
+    pub placement: Placement,
+    pub sighting: Sighting,
+    pub events: Vec<PodEvent>,
+    /// Oldest first. A crash loop keeps its first failure and its latest exits.
+    pub exits: Vec<Exit>,
+    /// When the pod was first seen finished. Like `lagging_since`, it is by our clock, since a node's may be off.
+    pub finished_seen: Option<Timestamp>,
+    /// It was seen finished with no deletion under way, so a later deletion explains nothing.
+    pub finished_before_deletion: bool,
+    /// Since when the phase has been seen to lag behind the containers.
+    pub lagging_since: Option<Timestamp>,
+}
+
+impl PodRecord {
+    pub fn new(pod: Pod, placement: Placement, now: Timestamp) -> Self {
+        let mut record = Self { placement, ..Self::default() };
+        record.observe(pod, now);
+        record
+    }
+
+    /// Takes a newer status of the same pod. The same status again changes nothing.
+    pub fn observe(&mut self, mut pod: Pod, now: Timestamp) {
+        exits::remember(&mut self.exits, &pod);
+        let finished = pod.phase.is_finished();
+        self.finished_seen = finished.then(|| self.finished_seen.unwrap_or(now));
+        self.finished_before_deletion = finished && (self.finished_before_deletion || !pod.deleting);
+        if finished && self.pod.phase.is_finished() {
+            // Draining a node marks even finished pods as disrupted, though it is not why they ended.
+            pod.disrupted = self.pod.disrupted;
+        }
+        let lag = Lag::of(&pod);
+        let same_lag_since = self.lagging_since.filter(|_| lag == Lag::of(&self.pod));
+        self.lagging_since = lag.map(|_| same_lag_since.unwrap_or(now));
+        self.pod = pod;
+    }
+
+    /// Keeps the first of identical Events, and past the limit drops the oldest that is not the first eviction.
+    pub fn note_event(&mut self, event: PodEvent) {
+        let event = PodEvent { reason: trim::bounded(&event.reason), message: trim::bounded(&event.message), ..event };
+        if self.events.iter().any(|known| known.reason == event.reason && known.message == event.message) {
+            return;
+        }
+        self.events.push(event);
+        if self.events.len() > MAX_EVENTS {
+            let surplus = self.events.iter().position(|event| !event.is_eviction()).unwrap_or(MAX_EVENTS);
+            self.events.remove(surplus);
+        }
+    }
+
+    pub fn summary(&self) -> PodSummary {
+        PodSummary {
+            name: self.pod.name.clone(),
+            phase: self.pod.phase.as_str().to_owned(),
+            attempt: self.placement.attempt,
+            deleted: self.sighting != Sighting::Present,
+            containers: self.pod.containers.iter().map(Container::summary).collect(),
+        }
+    }
+
+    /// Whether someone who looks for a fault should see this pod before the others.
+    pub fn is_troubled(&self) -> bool {
+        let cannot_start = |container: &Container| match &container.state {
+            ContainerState::Waiting { reason: Some(reason), .. } => {
+                !matches!(reason.as_str(), "ContainerCreating" | "PodInitializing")
+            }
+            _ => false,
+        };
+        matches!(self.pod.phase, PodPhase::Failed | PodPhase::Unknown)
+            || self.pod.disrupted
+            || self.pod.declared_containers().any(cannot_start)
+            || self.failures().next().is_some()
+            || self.exits.iter().any(|exit| exit.rewritten.is_some())
+            || self.events.iter().any(PodEvent::is_eviction)
+    }
+
+    /// The exits in which the pod's work failed, as opposed to being stopped on purpose.
+    pub(crate) fn failures(&self) -> impl Iterator<Item = &Exit> {
+        self.exits.iter().filter(|exit| {
+            let kind = self.pod.container(&exit.container).map(|container| container.kind);
+            matches!(kind, Some(ContainerKind::Init | ContainerKind::Regular))
+                && exit.termination.is_failure()
+                && (!exit.by_deletion || self.pod.disrupted)
+                && !(exit.termination.is_stop() && self.is_meant_to_be_stopped(&exit.container))
+        })
+    }
+
+    /// A daemon, or a container that served a main container which has ended.
+    fn is_meant_to_be_stopped(&self, container: &str) -> bool {
+        let main = self.placement.main_container.as_deref().filter(|main| *main != container);
+        self.placement.daemon
+            || main.and_then(|main| self.pod.container(main)).is_some_and(|main| self.end_of(main).is_some())
+    }
+
+    /// How the container's latest run ended, as first reported: a kubelet that loses a container forgets that.
+    pub(crate) fn end_of<'a>(&'a self, container: &'a Container) -> Option<&'a Termination> {
+        let remembered = self.exits.iter().rev().find(|exit| exit.is_current(container));
+        remembered.map(|exit| &exit.termination).or(container.termination())
+    }
+
+    pub(crate) fn has_exited(&self, container: &Container) -> bool {
+        container.termination().is_some()
+            || container.last_termination.is_some()
+            || self.exits.iter().any(|exit| exit.container == container.name)
+    }
+
+    /// Deleted or being deleted, so that its controller may have made another in its place.
+    pub(crate) fn is_leaving(&self) -> bool {
+        self.sighting != Sighting::Present || self.pod.deleting
+    }
+
+    /// Whether a deletion may be why the pod ended.
+    pub(crate) fn ended_by_deletion(&self) -> bool {
+        self.pod.deleting && !self.finished_before_deletion
+    }
+
+    pub(crate) fn failed_by_itself(&self) -> bool {
+        self.pod.phase == PodPhase::Failed && !self.ended_by_deletion()
+    }
+
+    /// Orders pods that took each other's place.
+    pub(crate) fn age_order(&self) -> (Option<Timestamp>, u32, bool) {
+        (self.pod.created, self.placement.attempt, !self.is_leaving())
+    }
+}
