@@ -1,1 +1,59 @@
-fn main() {}
+//! `kubectl logcollection`: reads what the LogCollection operator stored.
+
+mod catalog;
+mod check;
+mod choice;
+mod cli;
+mod console;
+mod kubeconfig;
+mod list;
+mod logs;
+mod manifests;
+mod output;
+mod streams;
+mod terminal;
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, BufWriter, IsTerminal};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::catalog::Catalog;
+use crate::cli::{Cli, Command};
+use crate::console::{Console, Verdict};
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    #[cfg(unix)]
+    allow_many_open_files();
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout());
+    let mut err = io::stderr();
+    let console = Console::new(&mut out, &mut err, io::stdout().is_terminal());
+    ExitCode::from(run(Cli::parse(), console).await as u8)
+}
+
+/// Merging keeps a file open for each live stream, and a large job has more of them than the usual soft limit.
+#[cfg(unix)]
+fn allow_many_open_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    // If this is refused, an error will name each file that cannot be opened.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+}
+
+async fn run(cli: Cli, mut console: Console<'_>) -> Verdict {
+    let result = dispatch(cli, &mut console).await;
+    console.finish(result)
+}
+
+async fn dispatch(Cli { scope, command }: Cli, console: &mut Console<'_>) -> Result<()> {
+    match command {
+        Command::List(args) => list::run(&Catalog::open(scope)?, args, console).await,
+        Command::Streams(args) => streams::run(&Catalog::open(scope)?, args, console).await,
+        Command::Logs(args) => logs::run(&Catalog::open(scope)?, args, console).await,
+        Command::Check(args) => check::run(args, console),
+    }
+}

@@ -1,0 +1,89 @@
+//! `check`: the inconsistency rules on saved objects.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use logcollection_analysis::Checked;
+use logcollection_api::{ContainerSummary, InconsistencyReason, Severity};
+use serde::Serialize;
+
+use crate::console::{Console, Verdict};
+use crate::manifests;
+use crate::output::{self, Column, FormatArg, cell};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// YAML or JSON from `kubectl get -o yaml`, or - for standard input. Several files are checked together
+    #[arg(short, long = "filename", value_name = "FILE", required = true, num_args = 1..)]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    output: FormatArg,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    namespace: Option<String>,
+    run: Option<String>,
+    reason: InconsistencyReason,
+    severity: Severity,
+    pod: Option<String>,
+    pod_phase: Option<String>,
+    containers: Vec<ContainerSummary>,
+    message: String,
+}
+
+impl From<Checked> for Row {
+    fn from(Checked { namespace, run, finding }: Checked) -> Self {
+        Self {
+            namespace,
+            run,
+            reason: finding.reason,
+            severity: finding.severity,
+            pod: finding.pod,
+            pod_phase: finding.pod_phase,
+            containers: finding.containers,
+            message: finding.message,
+        }
+    }
+}
+
+impl Row {
+    fn container_states(&self) -> String {
+        let state = |ContainerSummary { name, state, exit_code, .. }: &ContainerSummary| match exit_code {
+            Some(code) => format!("{name}={state}({code})"),
+            None => format!("{name}={state}"),
+        };
+        self.containers.iter().map(state).collect::<Vec<_>>().join(",")
+    }
+}
+
+pub fn run(Args { files, output }: Args, console: &mut Console) -> Result<()> {
+    let mut objects = Vec::new();
+    for file in &files {
+        objects.extend(manifests::read(file)?);
+    }
+    let rows: Vec<Row> =
+        logcollection_analysis::check(&objects, Timestamp::now())?.into_iter().map(Row::from).collect();
+    for skipped in logcollection_analysis::skipped_checks(&objects) {
+        console.notice(format_args!("warning: {skipped}"));
+    }
+    if !rows.is_empty() {
+        console.conclude(Verdict::Findings);
+    } else if output.format.is_table() {
+        writeln!(console.out, "No inconsistencies found.")?;
+    }
+    let several_namespaces = rows.windows(2).any(|pair| pair[0].namespace != pair[1].namespace);
+    let columns: [Column<Row>; _] = [
+        Column::new("NAMESPACE", |row: &Row| cell(row.namespace.as_ref())).wide_unless(several_namespaces),
+        Column::optional("RUN", |row| cell(row.run.as_ref())),
+        Column::new("POD", |row| cell(row.pod.as_ref())),
+        Column::new("SEVERITY", |row| row.severity.to_string()),
+        Column::new("REASON", |row| row.reason.to_string()),
+        Column::wide("PHASE", |row| cell(row.pod_phase.as_ref())),
+        Column::wide("CONTAINERS", Row::container_states),
+        Column::new("MESSAGE", |row| row.message.clone()),
+    ];
+    output::print(console.out, output.format, &rows, &columns)
+}

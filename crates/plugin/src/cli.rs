@@ -1,0 +1,52 @@
+//! The command line. Each command's own flags are beside its code.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::{check, list, logs, streams};
+
+/// Reads the logs that the LogCollection operator stored, also after the pods are gone.
+#[derive(Parser)]
+#[command(name = "kubectl-logcollection", bin_name = "kubectl logcollection", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub scope: Scope,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List collections, deleted ones too; with a name, its runs
+    List(list::Args),
+    /// List a collection's streams: one row for each run of each container
+    Streams(streams::Args),
+    /// Print the logs of a collection's newest run, merged by time
+    Logs(logs::Args),
+    /// Look for inconsistencies in saved pods and workloads; exits 0 if clean, 1 on findings, 2 on an error
+    Check(check::Args),
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Where to read")]
+pub struct Scope {
+    /// The operator's store: a folder, or an s3://, gs:// or az:// URL
+    #[arg(long, global = true, env = "LOGCOLLECTION_STORE", hide_env_values = true, value_name = "DIR|URL")]
+    pub store: Option<String>,
+    /// The namespace [default: that of the kubeconfig's context, else "default"]
+    #[arg(short, long, global = true)]
+    pub namespace: Option<String>,
+    /// Look in every namespace
+    #[arg(short = 'A', long, global = true)]
+    pub all_namespaces: bool,
+    /// Only the namespace with this UID, where one was deleted and made again
+    #[arg(long, global = true, value_name = "UID")]
+    pub namespace_uid: Option<String>,
+    /// The kubeconfig context that gives the namespace
+    #[arg(long, global = true)]
+    pub context: Option<String>,
+    /// The kubeconfig that gives the namespace
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+}

@@ -1,0 +1,34 @@
+//! Names streams just enough to tell them apart.
+
+use std::collections::HashMap;
+
+use logcollection_archive::Stream;
+
+use crate::terminal::harmless;
+
+/// A label for each stream, safe to print.
+pub fn of(streams: &[Stream]) -> Vec<String> {
+    let several_attempts = streams.windows(2).any(|pair| pair[0].placement.attempt != pair[1].placement.attempt);
+    let labels: Vec<String> = streams.iter().map(|stream| label(stream, several_attempts)).collect();
+    let mut uses = HashMap::<&str, usize>::new();
+    labels.iter().for_each(|label| *uses.entry(label).or_default() += 1);
+    // A pod may be replaced under the same name within one attempt.
+    let unique = |(label, stream): (&String, &Stream)| match uses[label.as_str()] {
+        1 => harmless(label),
+        _ => harmless(&format!("{label} uid {:.8}", stream.facts.pod_uid)),
+    };
+    labels.iter().zip(streams).map(unique).collect()
+}
+
+fn label(Stream { facts, placement, .. }: &Stream, with_attempt: bool) -> String {
+    // Of a pod that was never seen, either name may be unknown.
+    let names: Vec<&str> = [&*facts.pod, &*facts.container].into_iter().filter(|name| !name.is_empty()).collect();
+    let mut label = if names.is_empty() { placement.workload.clone() } else { names.join("/") };
+    if with_attempt {
+        label += &format!(" attempt {}", placement.attempt);
+    }
+    if facts.restart > 0 {
+        label += &format!(" restart {}", facts.restart);
+    }
+    label
+}

@@ -1,0 +1,44 @@
+use tempfile::NamedTempFile;
+
+use super::*;
+
+const FAILED_WITHOUT_STARTING: &str = "
+apiVersion: v1
+kind: Pod
+metadata: {name: step, namespace: ml, uid: u1}
+spec: {restartPolicy: Never, containers: [{name: main}]}
+status:
+  phase: Failed
+  containerStatuses:
+    - {name: main, image: i, imageID: '', ready: false, restartCount: 0, state: {waiting: {}}}
+";
+
+fn saved(text: &str) -> NamedTempFile {
+    let mut file = NamedTempFile::new().unwrap();
+    file.write_all(text.as_bytes()).unwrap();
+    file
+}
+
+fn path(file: &NamedTempFile) -> &str {
+    file.path().to_str().unwrap()
+}
+
+#[tokio::test]
+async fn the_exit_code_tells_clean_from_findings_from_an_error() {
+    let bad = saved(FAILED_WITHOUT_STARTING);
+    let sound = FAILED_WITHOUT_STARTING.replace("waiting: {}", "terminated: {exitCode: 1}").replace("u1", "u2");
+    let (sound, torn) = (saved(&sound), saved("kind: [Pod"));
+
+    assert_eq!(plugin(&["check", "-f", path(&sound)]).await.text(), "No inconsistencies found.\n");
+    let found = plugin(&["check", "-f", path(&sound), "-f", path(&bad), "-o", "json"]).await;
+    assert_eq!(found.verdict, Verdict::Findings);
+    assert_eq!(found.column("reason"), ["FailedWithoutTermination"]);
+    assert!(plugin(&["check", "-f", path(&bad), path(&torn)]).await.failure().contains(path(&torn)));
+}
+
+#[tokio::test]
+async fn a_closed_pipe_does_not_hide_findings() {
+    let bad = saved(FAILED_WITHOUT_STARTING);
+    let ended = plugin_to(&mut Broken(io::ErrorKind::BrokenPipe), &["check", "-f", path(&bad)]).await;
+    assert_eq!(ended, (Verdict::Findings, String::new()));
+}

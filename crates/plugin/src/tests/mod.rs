@@ -1,0 +1,148 @@
+//! Runs whole commands against an archive that the real writer made.
+
+mod check;
+mod listing;
+mod logs;
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Parser;
+use jiff::Timestamp;
+use logcollection_analysis::{Placement, Pod, PodRecord};
+use logcollection_archive::{
+    Batch, CollectionId, Depot, Ending, Fact, Limits, Output, RunId, RunInfo, RunWriter, Store, StreamFacts, StreamKey,
+    StreamWriter,
+};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::cli::Cli;
+use crate::console::{Console, Verdict};
+
+#[derive(Debug)]
+struct Printed {
+    verdict: Verdict,
+    out: Vec<u8>,
+    err: String,
+}
+
+impl Printed {
+    fn text(&self) -> &str {
+        assert_eq!(self.verdict, Verdict::Clean, "{}", self.err);
+        str::from_utf8(&self.out).unwrap()
+    }
+
+    /// One field of each row of `-o json`.
+    fn column(&self, field: &str) -> Vec<Value> {
+        let rows: Vec<Value> = serde_json::from_slice(&self.out).unwrap();
+        rows.iter().map(|row| row[field].clone()).collect()
+    }
+
+    fn failure(&self) -> &str {
+        assert_eq!(self.verdict, Verdict::Failed);
+        &self.err
+    }
+}
+
+async fn plugin(args: &[&str]) -> Printed {
+    let mut out = Vec::new();
+    let (verdict, err) = plugin_to(&mut out, args).await;
+    Printed { verdict, out, err }
+}
+
+async fn plugin_to(out: &mut dyn Write, args: &[&str]) -> (Verdict, String) {
+    let cli = Cli::try_parse_from(["kubectl-logcollection"].iter().chain(args)).unwrap();
+    let mut err = Vec::new();
+    let verdict = crate::run(cli, Console::new(out, &mut err, false)).await;
+    (verdict, String::from_utf8(err).unwrap())
+}
+
+/// Output that refuses every write.
+struct Broken(io::ErrorKind);
+
+impl Write for Broken {
+    fn write(&mut self, _: &[u8]) -> io::Result<usize> {
+        Err(self.0.into())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+struct Fixture {
+    folder: TempDir,
+    depot: Depot,
+}
+
+impl Fixture {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path().to_str().unwrap()).unwrap();
+        let roll_after = Duration::from_secs(3600);
+        let limits = Limits { spool_bytes: 1 << 30, roll_after, max_retention: None, namespace_quota: None };
+        Self { folder, depot: Depot::open(store, None, limits).unwrap() }
+    }
+
+    /// A run of the collection `nightly` in the namespace `ml`.
+    fn run(&self, name: &str, created: i64) -> RunWriter {
+        self.run_in("ml", "ml-1", name, created)
+    }
+
+    fn run_in(&self, namespace: &str, namespace_uid: &str, name: &str, created: i64) -> RunWriter {
+        let id =
+            CollectionId { namespace: namespace.into(), namespace_uid: namespace_uid.into(), name: "nightly".into() };
+        let uid = format!("uid-{created}");
+        let run = self.depot.collection(&id).open(&RunId::new(id.clone(), name, &uid));
+        let info =
+            RunInfo { kind: "Job".into(), name: name.into(), uid, created: Some(at(created)), ..RunInfo::default() };
+        run.record(Fact::Run(info));
+        run
+    }
+
+    fn location(&self) -> &str {
+        self.folder.path().to_str().unwrap()
+    }
+
+    /// In the namespace `ml`, unless the command has `-A`.
+    async fn plugin(&self, command: &str) -> Printed {
+        plugin(&command.split(' ').chain(["--store", self.location(), "-n", "ml"]).collect::<Vec<_>>()).await
+    }
+}
+
+fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap()
+}
+
+/// The first run of the container `main` in a pod of attempt 0.
+fn stream(run: &RunWriter, pod: &str) -> StreamWriter {
+    placed_stream(run, pod, "main", 0, Placement::default())
+}
+
+fn placed_stream(run: &RunWriter, pod: &str, container: &str, restart: u32, placement: Placement) -> StreamWriter {
+    let pod_uid = format!("{}-{pod}", placement.attempt);
+    let mut record = PodRecord::default();
+    (record.pod, record.placement) = (Pod { name: pod.into(), uid: pod_uid.clone(), ..Pod::default() }, placement);
+    run.record(Fact::Pod(Arc::new(record)));
+    let key = StreamKey::of_restart(&pod_uid, container, restart);
+    let facts =
+        StreamFacts { pod: pod.into(), pod_uid, container: container.into(), restart, ..StreamFacts::default() };
+    run.record(Fact::Stream { key: key.clone(), value: Some(Arc::new(facts)) });
+    run.stream(&key)
+}
+
+/// A whole stream, from pieces of output and the second of each. One without a newline leaves its line open.
+fn batch<Text: AsRef<[u8]>>(pieces: &[(i64, Text)]) -> Batch {
+    let mut batch = Batch { ending: Some(Ending::Finished), ..Batch::default() };
+    for (second, text) in pieces {
+        let line = text.as_ref().strip_suffix(b"\n");
+        batch.records.push(at(*second), Output::Unknown, line.is_some(), line.unwrap_or(text.as_ref()));
+    }
+    batch
+}
+
+fn write<Text: AsRef<[u8]>>(mut stream: StreamWriter, pieces: &[(i64, Text)]) {
+    stream.try_append(&batch(pieces)).unwrap();
+}
