@@ -4,10 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use logcollection_analysis::Checked;
+use logcollection_analysis::{Checked, find_kind};
 use logcollection_api::{ContainerSummary, InconsistencyReason, Severity};
 use serde::Serialize;
+use serde_json::Value;
 
+use crate::catalog::some_of;
 use crate::console::{Console, Verdict};
 use crate::manifests;
 use crate::output::{self, Column, FormatArg, cell};
@@ -64,6 +66,10 @@ pub fn run(Args { files, output }: Args, console: &mut Console) -> Result<()> {
     for file in &files {
         objects.extend(manifests::read(file)?);
     }
+    let ignored: Vec<_> = objects.iter().filter_map(ignored_kind).collect();
+    if !ignored.is_empty() {
+        console.notice(format_args!("warning: no rule applies to kind {}", some_of(ignored.into_iter())));
+    }
     let rows: Vec<Row> =
         logcollection_analysis::check(&objects, Timestamp::now())?.into_iter().map(Row::from).collect();
     for skipped in logcollection_analysis::skipped_checks(&objects) {
@@ -86,4 +92,10 @@ pub fn run(Args { files, output }: Args, console: &mut Console) -> Result<()> {
         Column::new("MESSAGE", |row| row.message.clone()),
     ];
     output::print(console.out, output.format, &rows, &columns)
+}
+
+/// A mistyped kind would otherwise pass for a clean object.
+fn ignored_kind(object: &Value) -> Option<&str> {
+    let kind = object["kind"].as_str()?;
+    (!matches!(kind, "Pod" | "Event") && find_kind(kind, object["apiVersion"].as_str()).is_err()).then_some(kind)
 }

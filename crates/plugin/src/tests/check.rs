@@ -42,3 +42,9 @@ async fn a_closed_pipe_does_not_hide_findings() {
     let ended = plugin_to(&mut Broken(io::ErrorKind::BrokenPipe), &["check", "-f", path(&bad)]).await;
     assert_eq!(ended, (Verdict::Findings, String::new()));
 }
+
+#[tokio::test]
+async fn a_kind_that_is_not_checked_is_named() {
+    let file = saved(&format!("kind: workflow\n---{FAILED_WITHOUT_STARTING}"));
+    assert_eq!(plugin(&["check", "-f", path(&file)]).await.err, "warning: no rule applies to kind workflow\n");
+}
