@@ -13,7 +13,7 @@ certificate() {
     die "openssl could not make a certificate (version 3 is needed): $(tail -n 1 log/openssl)"
 }
 
-signed=(-CA pki/ca.crt -CAkey pki/ca.key -addext basicConstraints=critical,CA:FALSE)
+signed=(-CA pki/ca.crt -CAkey pki/ca.key -addext "basicConstraints=critical,CA:FALSE")
 certificate ca /CN=logcollection-test-ca
 certificate admin /O=system:masters/CN=admin "${signed[@]}"
 certificate serving /CN=node "${signed[@]}" -addext "subjectAltName=IP:127.0.0.1,IP:$NODE_IP,DNS:kubernetes.default.svc"

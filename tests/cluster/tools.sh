@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What the cluster needs from the machine, and what it fetches into CLUSTER_TOOLS. Nothing is installed system-wide.
 
-CONDA_PACKAGES=(kubernetes-{server,node,client}="$KUBERNETES_VERSION" etcd minio-server)
+CONDA_PACKAGES=(kubernetes-{server,node,client}"=$KUBERNETES_VERSION" etcd minio-server)
 DEBIAN_PACKAGES=(containerd runc containernetworking-plugins busybox-static)
 
 # A folder is current when it records the package list that it was made from.

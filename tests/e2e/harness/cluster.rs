@@ -66,7 +66,7 @@ pub(super) fn install_once() {
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(|| {
         stdout(kubectl(&["apply", "--server-side", "--kustomize", "config/rbac"]));
-        install_crds("crds");
+        install_crds("crds/logcollections.yaml");
         install_crds("tests/fixtures/crds");
     });
 }
