@@ -16,6 +16,8 @@ mod placement;
 mod pod;
 mod pod_rules;
 mod record;
+#[cfg(test)]
+mod tests;
 mod trim;
 mod workload;
 

@@ -23,6 +23,7 @@ pub struct Workload {
     pub ended: Option<Timestamp>,
     /// Why its steps cannot be compared with their pods.
     pub unavailable: Option<String>,
+    pub(crate) deleting: bool,
     kind: KindName,
     controller: Arc<dyn Controller>,
 }
@@ -60,6 +61,7 @@ impl Workload {
             outcome: reading.outcome,
             ended: reading.ended.filter(|_| matches!(reading.outcome, Outcome::Succeeded | Outcome::Failed)),
             unavailable: reading.unavailable,
+            deleting: !metadata["deletionTimestamp"].is_null(),
             kind: kind.resource(),
             controller: reading.controller,
         })

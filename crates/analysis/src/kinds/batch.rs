@@ -42,7 +42,6 @@ impl Kind for Jobs {
         let job = Job {
             active: end.is_none()
                 && spec["suspend"] != true
-                && object["metadata"]["deletionTimestamp"].is_null()
                 && winding_down.iter().all(|name| true_condition(object, name).is_none()),
             width: spec["parallelism"].count().unwrap_or(1).min(spec["completions"].count().unwrap_or(u32::MAX)),
             backoff_limit: spec["backoffLimit"]

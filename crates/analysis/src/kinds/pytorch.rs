@@ -39,10 +39,8 @@ impl Kind for PyTorchJobs {
             (Some(succeeded), None) => (Outcome::Succeeded, Some(succeeded)),
             (None, None) => (Outcome::Active, None),
         };
-        let halted = end.is_some()
-            || spec["runPolicy"]["suspend"] == true
-            || true_condition(object, "Suspended").is_some()
-            || !object["metadata"]["deletionTimestamp"].is_null();
+        let halted =
+            end.is_some() || spec["runPolicy"]["suspend"] == true || true_condition(object, "Suspended").is_some();
         let roles = spec["pytorchReplicaSpecs"].entries().map(|(name, role)| {
             let role = Role {
                 replicas: role["replicas"].count().unwrap_or(1),

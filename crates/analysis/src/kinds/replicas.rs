@@ -34,8 +34,8 @@ pub(super) fn review_active(workload: &Workload, state: &str, current: &[&PodRec
     if !current.iter().all(|record| record.pod.phase == PodPhase::Failed) {
         return;
     }
-    if current.iter().any(|record| record.is_leaving()) {
-        // Deleting a pod is how these controllers begin a retry, so it is no ground for a new finding.
+    if workload.deleting || current.iter().any(|record| record.is_leaving()) {
+        // Controllers begin a retry by deleting a pod, and leave a deleted job alone: no ground for a new finding.
         return current.iter().for_each(|record| hearing.keep(record, Reason::WorkloadActiveButPodsFailed));
     }
     let Some(last) = current.iter().max_by_key(|record| (record.finished_seen, &record.pod.name)) else { return };

@@ -54,9 +54,7 @@ impl Kind for Jobs {
         let actions = || policies.iter().filter_map(|policy| policy["action"].text());
         let tolerant = |part: &Value, replicas| part["minAvailable"].count().is_some_and(|needed| needed < replicas);
         let job = Job {
-            active_as: ["Running", "Restarting"]
-                .into_iter()
-                .find(|state| phase == Some(state) && object["metadata"]["deletionTimestamp"].is_null()),
+            active_as: ["Running", "Restarting"].into_iter().find(|state| phase == Some(state)),
             restarts_whole: actions().any(|action| action == "RestartJob"),
             restarts_parts: actions().any(|action| action.starts_with("Restart") && action != "RestartJob"),
             restarts_on_failure: policies.iter().any(|policy| restarts_on_failure(policy)),
