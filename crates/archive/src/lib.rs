@@ -1,1 +1,34 @@
+//! The stored format: write, resume, read and expire. `docs/format.md` describes it.
+//!
+//! Lines go from a [`StreamWriter`] to the spool, roll into chunks, and become part of a run when a commit lists them.
+//! A [`Run`] is what the commits and the spool say together. An [`Archive`] reads; a [`Depot`] writes.
+//!
+//! Internal to LogCollection's programs; this crate's items may change in any release.
 
+mod chunk;
+mod commit;
+mod error;
+mod facts;
+mod history;
+mod layout;
+mod log;
+mod read;
+mod record;
+mod run;
+mod spool;
+mod store;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod write;
+
+pub use error::Error;
+pub use facts::{Absence, Fact, Facts, RunInfo, StreamFacts, StreamKey};
+pub use layout::{CollectionId, RunId};
+pub use log::{Batch, Cursor, Ending, Gap, Position};
+pub use read::{Archive, Entry, Merged, StreamReader};
+pub use record::{Output, Record, Records, StampParser};
+pub use run::{Run, Stream};
+pub use store::{Request, Store};
+pub use summary::RunSummary;
+pub use write::{CollectionWriter, Depot, Health, Limits, Refusal, RunWriter, StreamWriter};

@@ -1,0 +1,168 @@
+//! All that a run stores besides lines.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use logcollection_analysis::{Finding, Placement, PodRecord, Termination};
+use logcollection_api::Outcome;
+use serde::{Deserialize, Serialize};
+
+use crate::Gap;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct RunInfo {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+    pub created: Option<Timestamp>,
+    pub outcome: Outcome,
+    pub ended: Option<Timestamp>,
+    /// `None` is forever.
+    pub retention_seconds: Option<u64>,
+    /// When retention began to count: the run's end, its disappearance or the collection's deletion.
+    pub retained_from: Option<Timestamp>,
+    /// The collection was deleted, or no longer names this run.
+    pub released: bool,
+}
+
+impl RunInfo {
+    pub fn expires(&self, max_retention: Option<Duration>) -> Option<Timestamp> {
+        let retention = self.retention_seconds.map(Duration::from_secs).into_iter().chain(max_retention).min()?;
+        self.retained_from?.checked_add(retention).ok()
+    }
+}
+
+/// Names a stream within its run.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct StreamKey(Arc<str>);
+
+impl StreamKey {
+    pub fn of_container(pod_uid: &str, container: &str, container_id: &str) -> Self {
+        Self(format!("{pod_uid}/{container}/{container_id}").into())
+    }
+
+    /// For a run of a container whose ID is unknown.
+    pub fn of_restart(pod_uid: &str, container: &str, restart: u32) -> Self {
+        Self(format!("{pod_uid}/{container}/#{restart}").into())
+    }
+
+    pub fn of_unseen_pod(key: &str) -> Self {
+        Self(format!("unseen/{key}").into())
+    }
+
+    pub fn is_unseen_pod(&self) -> bool {
+        self.0.starts_with("unseen/")
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct StreamFacts {
+    pub pod: String,
+    #[serde(rename = "podUID")]
+    pub pod_uid: String,
+    pub container: String,
+    #[serde(rename = "containerID")]
+    pub container_id: Option<String>,
+    pub restart: u32,
+    pub exit: Option<Termination>,
+    /// Why there is nothing to read.
+    pub absence: Option<Absence>,
+    /// Only for a pod that was never seen, which has no record of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Placement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Absence {
+    NeverStarted,
+    Missed(Gap),
+}
+
+/// Sets one thing, or with no value removes it. Applying it twice changes nothing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Fact {
+    Run(RunInfo),
+    Pod(Arc<PodRecord>),
+    Stream { key: StreamKey, value: Option<Arc<StreamFacts>> },
+    Finding { key: String, value: Option<Arc<Finding>> },
+}
+
+/// What a fact is about; a later fact on the same subject replaces it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Subject {
+    Run,
+    Pod(String),
+    Stream(StreamKey),
+    Finding(String),
+}
+
+impl Fact {
+    pub(crate) fn subject(&self) -> Subject {
+        match self {
+            Self::Run(_) => Subject::Run,
+            Self::Pod(record) => Subject::Pod(record.pod.uid.clone()),
+            Self::Stream { key, .. } => Subject::Stream(key.clone()),
+            Self::Finding { key, .. } => Subject::Finding(key.clone()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Facts {
+    pub run: RunInfo,
+    /// By UID.
+    pub pods: BTreeMap<String, Arc<PodRecord>>,
+    pub streams: BTreeMap<StreamKey, Arc<StreamFacts>>,
+    pub findings: BTreeMap<String, Arc<Finding>>,
+}
+
+impl Facts {
+    pub fn holds(&self, fact: &Fact) -> bool {
+        match fact {
+            Fact::Run(run) => self.run == *run,
+            Fact::Pod(record) => self.pods.get(&record.pod.uid) == Some(record),
+            Fact::Stream { key, value } => self.streams.get(key) == value.as_ref(),
+            Fact::Finding { key, value } => self.findings.get(key) == value.as_ref(),
+        }
+    }
+
+    pub fn apply(&mut self, fact: Fact) {
+        match fact {
+            Fact::Run(run) => self.run = run,
+            Fact::Pod(record) => drop(self.pods.insert(record.pod.uid.clone(), record)),
+            Fact::Stream { key, value: Some(value) } => drop(self.streams.insert(key, value)),
+            Fact::Stream { key, value: None } => drop(self.streams.remove(&key)),
+            Fact::Finding { key, value: Some(value) } => drop(self.findings.insert(key, value)),
+            Fact::Finding { key, value: None } => drop(self.findings.remove(&key)),
+        }
+    }
+
+    /// What remains of a fact that was decided without knowing these, while the store could not be read.
+    pub(crate) fn inform(&self, guess: Fact, now: Timestamp) -> Option<Fact> {
+        match &guess {
+            Fact::Run(_) if !self.run.uid.is_empty() => None,
+            Fact::Pod(seen) if let Some(known) = self.pods.get(&seen.pod.uid) => {
+                let mut record = PodRecord::clone(known);
+                record.observe(seen.pod.clone(), now);
+                record.sighting = seen.sighting;
+                seen.events.iter().for_each(|event| record.note_event(event.clone()));
+                Some(Fact::Pod(Arc::new(record)))
+            }
+            Fact::Stream { key, .. } if self.streams.contains_key(key) => None,
+            Fact::Finding { key, .. } if self.findings.contains_key(key) => None,
+            _ => Some(guess),
+        }
+    }
+
+    pub fn pod_records(&self) -> Vec<&PodRecord> {
+        self.pods.values().map(Arc::as_ref).collect()
+    }
+}

@@ -1,0 +1,160 @@
+//! What is known of one stream's lines: where they are, where they stop, and what is missing.
+
+use jiff::Timestamp;
+use logcollection_api::GapReason;
+use serde::{Deserialize, Serialize};
+
+use crate::Records;
+
+/// Past this many gaps in a stream, a new one widens the last of its reason.
+const MAX_GAPS: usize = 100;
+
+/// The last stored line's place in its source. It never depends on text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cursor {
+    pub time: Timestamp,
+    /// How many earlier lines carry the same time.
+    pub ordinal: u64,
+    /// The latest time stored so far, as times can go backwards.
+    pub latest: Timestamp,
+    /// How many of the source's bytes of this line are stored, if not all are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partial: Option<u64>,
+    /// The byte position, where the source has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offset: Option<u64>,
+}
+
+/// Output that may be missing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gap {
+    pub reason: GapReason,
+    pub after: Option<Timestamp>,
+    pub before: Option<Timestamp>,
+    /// The number of the record that follows the gap.
+    pub record: u64,
+    pub found: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Ending {
+    /// The container ended, and its last line is stored.
+    Finished,
+    /// Reading stopped short of a confirmed end. A later read that finds the cursor takes this back.
+    Interrupted(Gap),
+}
+
+/// How far a stream has got.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Position {
+    pub cursor: Option<Cursor>,
+    /// Counted from the stream's start, trimmed ones included.
+    pub records: u64,
+    pub lines: u64,
+    /// No newline followed the last record.
+    pub open_line: bool,
+    pub ending: Option<Ending>,
+}
+
+/// Lines with the cursor that covers them. Stored whole or not at all.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    pub records: Records,
+    /// Their `record` counts from the start of this batch.
+    pub gaps: Vec<Gap>,
+    /// `None` leaves the cursor where it is.
+    pub cursor: Option<Cursor>,
+    pub ending: Option<Ending>,
+}
+
+impl Position {
+    pub fn after(&self, batch: &Batch) -> Self {
+        let added = &batch.records.extent;
+        let records = self.records + added.records;
+        Self {
+            cursor: batch.cursor.or(self.cursor),
+            records,
+            lines: self.lines + added.lines,
+            open_line: if added.records == 0 { self.open_line } else { batch.records.ends_open },
+            ending: batch.ending.clone().map(|ending| match ending {
+                Ending::Interrupted(gap) => Ending::Interrupted(Gap { record: records, ..gap }),
+                Ending::Finished => Ending::Finished,
+            }),
+        }
+    }
+}
+
+/// The measure of some records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Extent {
+    pub records: u64,
+    /// Records that end a line.
+    pub lines: u64,
+    /// What the container printed, newlines included.
+    pub bytes: u64,
+    pub earliest: Option<Timestamp>,
+    pub latest: Option<Timestamp>,
+}
+
+impl Extent {
+    pub fn count(&mut self, time: Timestamp, ends_line: bool, length: usize) {
+        let lines = u64::from(ends_line);
+        self.add(&Self { records: 1, lines, bytes: length as u64 + lines, earliest: Some(time), latest: Some(time) });
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.records = self.records.saturating_add(other.records);
+        self.lines = self.lines.saturating_add(other.lines);
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.earliest = self.earliest.min(other.earliest).or(self.earliest).or(other.earliest);
+        self.latest = self.latest.max(other.latest);
+    }
+}
+
+/// Some consecutive records of a stream.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Span {
+    pub first_record: u64,
+    pub first_line: u64,
+    #[serde(flatten)]
+    pub extent: Extent,
+}
+
+impl Span {
+    pub fn end(&self) -> u64 {
+        self.first_record.saturating_add(self.extent.records)
+    }
+
+    /// The empty span that follows this one.
+    pub fn next(&self) -> Self {
+        let first_line = self.first_line.saturating_add(self.extent.lines);
+        Self { first_record: self.end(), first_line, extent: Extent::default() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Chunk {
+    /// Relative to the run.
+    pub name: String,
+    #[serde(flatten)]
+    pub span: Span,
+    pub stored_bytes: u64,
+    /// Where the frames end and their index starts.
+    pub index_offset: u64,
+}
+
+pub(crate) fn add_gap(gaps: &mut Vec<Gap>, gap: Gap) {
+    let crowded = gaps.len() >= MAX_GAPS;
+    // Trimming eats forwards from one place, so a stream has one SizeLimit gap.
+    let same = gaps.iter_mut().rfind(|known| known.reason == gap.reason);
+    match same.filter(|_| crowded || gap.reason == GapReason::SizeLimit) {
+        Some(known) => *known = Gap { after: known.after, ..gap },
+        None => gaps.push(gap),
+    }
+    gaps.sort_by_key(|gap| gap.record);
+}

@@ -1,0 +1,157 @@
+//! One record: `<timestamp> <stdout|stderr|-> <F|P> <bytes>` and a newline.
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use jiff::fmt::temporal::DateTimeParser;
+
+use crate::log::Extent;
+
+/// `2026-01-02T03:04:05.123456789Z`
+const STAMP_LENGTH: usize = 30;
+/// `2026-01-02T03:04:05.`
+const SECOND_LENGTH: usize = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Output {
+    Stdout,
+    Stderr,
+    /// The source did not say.
+    Unknown,
+}
+
+impl Output {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Stdout => "stdout",
+            Self::Stderr => "stderr",
+            Self::Unknown => "-",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    pub time: Timestamp,
+    pub output: Output,
+    /// A newline followed `bytes`.
+    pub ends_line: bool,
+    pub bytes: Bytes,
+}
+
+/// Parses RFC 3339 times. Neighbouring lines mostly share their second, so that part is remembered.
+#[derive(Debug, Default)]
+pub struct StampParser {
+    second: Option<([u8; SECOND_LENGTH], i64)>,
+}
+
+impl StampParser {
+    pub fn parse(&mut self, text: &[u8]) -> Option<Timestamp> {
+        let usual = match text.split_first_chunk::<SECOND_LENGTH>() {
+            Some((prefix @ [.., b'.'], [digits @ .., b'Z'])) if text.len() == STAMP_LENGTH => Some((prefix, digits)),
+            _ => None,
+        };
+        if let (Some((prefix, digits)), Some((known, second))) = (usual, &self.second)
+            && prefix == known
+        {
+            let mut nanos = 0;
+            for digit in digits {
+                nanos = nanos * 10 + char::from(*digit).to_digit(10)? as i32;
+            }
+            return Timestamp::new(*second, nanos).ok();
+        }
+        // Earlier times would not print in the fixed width that records have.
+        let time = DateTimeParser::new().parse_timestamp(text).ok()?.max(Timestamp::UNIX_EPOCH);
+        self.second = usual.map(|(prefix, _)| (*prefix, time.as_second()));
+        Some(time)
+    }
+}
+
+/// Takes the first record off `encoded`. `None` if it does not start with a whole one.
+pub(crate) fn take_record(encoded: &mut Bytes, stamps: &mut StampParser) -> Option<Record> {
+    let end = memchr::memchr(b'\n', encoded)?;
+    let (stamp, rest) = encoded[..end].split_at_checked(STAMP_LENGTH)?;
+    let (output, rest) = [Output::Unknown, Output::Stdout, Output::Stderr]
+        .into_iter()
+        .find_map(|output| Some((output, rest.strip_prefix(b" ")?.strip_prefix(output.as_str().as_bytes())?)))?;
+    let (ends_line, text) = match rest {
+        [b' ', b'F', b' ', text @ ..] => (true, text),
+        [b' ', b'P', b' ', text @ ..] => (false, text),
+        _ => return None,
+    };
+    let record = Record { time: stamps.parse(stamp)?, output, ends_line, bytes: encoded.slice(end - text.len()..end) };
+    bytes::Buf::advance(encoded, end + 1);
+    Some(record)
+}
+
+/// Encoded records, with their measure.
+#[derive(Clone, Debug, Default)]
+pub struct Records {
+    pub(crate) encoded: Vec<u8>,
+    pub(crate) extent: Extent,
+    pub(crate) ends_open: bool,
+    second: Option<(i64, String)>,
+}
+
+impl Records {
+    /// `text` holds no newline.
+    pub fn push(&mut self, time: Timestamp, output: Output, ends_line: bool, text: &[u8]) {
+        let time = time.max(Timestamp::UNIX_EPOCH);
+        self.second.take_if(|(second, _)| *second != time.as_second());
+        let (_, second) = self.second.get_or_insert_with(|| (time.as_second(), format!("{time:.9}")));
+        self.encoded.extend_from_slice(&second.as_bytes()[..SECOND_LENGTH]);
+        let mut fraction = *b"000000000Z ";
+        let mut nanos = time.subsec_nanosecond();
+        for digit in fraction[..9].iter_mut().rev() {
+            *digit += (nanos % 10) as u8;
+            nanos /= 10;
+        }
+        self.encoded.extend_from_slice(&fraction);
+        self.encoded.extend_from_slice(output.as_str().as_bytes());
+        self.encoded.extend_from_slice(if ends_line { b" F " } else { b" P " });
+        self.encoded.extend_from_slice(text);
+        self.encoded.push(b'\n');
+        self.extent.count(time, ends_line, text.len());
+        self.ends_open = !ends_line;
+    }
+
+    pub fn count(&self) -> u64 {
+        self.extent.records
+    }
+
+    pub fn lines(&self) -> u64 {
+        self.extent.lines
+    }
+
+    /// What the container printed, newlines included.
+    pub fn bytes(&self) -> u64 {
+        self.extent.bytes
+    }
+
+    pub fn decode(&self) -> impl Iterator<Item = Record> + use<> {
+        let (mut encoded, mut stamps) = (Bytes::from(self.encoded.clone()), StampParser::default());
+        std::iter::from_fn(move || take_record(&mut encoded, &mut stamps))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn records_are_in_the_runtimes_format() {
+        let mut records = Records::default();
+        records.push("2026-01-02T11:04:05.5+08:00".parse().unwrap(), Output::Unknown, true, b"a\xff\0\r");
+        records.push("2026-01-02T03:04:05.000000007Z".parse().unwrap(), Output::Stderr, false, b"");
+        let expected = b"2026-01-02T03:04:05.500000000Z - F a\xff\0\r\n2026-01-02T03:04:05.000000007Z stderr P \n";
+        assert_eq!(records.encoded, expected);
+        let read: Vec<_> = records.decode().map(|r| (r.time.subsec_nanosecond(), r.ends_line, r.bytes)).collect();
+        assert_eq!(read, [(500_000_000, true, Bytes::from_static(b"a\xff\0\r")), (7, false, Bytes::new())]);
+    }
+
+    #[test]
+    fn a_remembered_second_does_not_excuse_a_bad_fraction() {
+        let mut stamps = StampParser::default();
+        assert!(stamps.parse(b"2026-01-02T03:04:05.000000001Z").is_some());
+        assert_eq!(stamps.parse(b"2026-01-02T03:04:05.00000000xZ"), None);
+    }
+}

@@ -1,0 +1,76 @@
+//! Shares the spool's space between collections.
+
+use std::collections::HashMap;
+
+use crate::CollectionId;
+
+/// A collection may grow only while it holds less than is still free. One that cannot drain therefore stops at half
+/// of what the others leave, and there is always room for a newcomer.
+pub(crate) struct Budget {
+    capacity: u64,
+    total: u64,
+    used: HashMap<CollectionId, u64>,
+}
+
+impl Budget {
+    pub fn new(capacity: u64) -> Self {
+        Self { capacity, total: 0, used: HashMap::new() }
+    }
+
+    pub fn total(&self) -> u64 {
+        self.total
+    }
+
+    pub fn admits(&self, collection: &CollectionId) -> bool {
+        self.used_by(collection) < self.free()
+    }
+
+    /// It should roll its segments now, however small, to keep clear of the limit.
+    pub fn presses(&self, collection: &CollectionId) -> bool {
+        self.used_by(collection).saturating_mul(4) >= self.free()
+    }
+
+    pub fn take(&mut self, collection: &CollectionId, bytes: u64) {
+        self.total += bytes;
+        match self.used.get_mut(collection) {
+            Some(used) => *used += bytes,
+            None => drop(self.used.insert(collection.clone(), bytes)),
+        }
+    }
+
+    pub fn give_back(&mut self, collection: &CollectionId, bytes: u64) {
+        self.total = self.total.saturating_sub(bytes);
+        match self.used.get_mut(collection) {
+            Some(used) if *used > bytes => *used -= bytes,
+            _ => drop(self.used.remove(collection)),
+        }
+    }
+
+    fn used_by(&self, collection: &CollectionId) -> u64 {
+        self.used.get(collection).copied().unwrap_or(0)
+    }
+
+    fn free(&self) -> u64 {
+        self.capacity.saturating_sub(self.total)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn collections_that_cannot_drain_leave_room_for_another() {
+        let id = |name: &str| CollectionId::parse("ns_uid", name).unwrap();
+        let mut budget = Budget::new(1000);
+        for (name, total) in [("a", 500), ("b", 750)] {
+            while budget.admits(&id(name)) {
+                budget.take(&id(name), 10);
+            }
+            assert_eq!(budget.total(), total);
+        }
+        assert!(budget.admits(&id("c")) && !budget.presses(&id("c")) && budget.presses(&id("a")));
+        budget.give_back(&id("a"), 500);
+        assert!(budget.admits(&id("a")));
+    }
+}

@@ -1,0 +1,95 @@
+//! The little that status, metrics and listings need of a run.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use logcollection_analysis::{Finding, Sighting, first_failure};
+use logcollection_api::{FirstFailure, GapReason, PodSummary, StreamState, Totals};
+
+use crate::{Run, RunInfo};
+
+const MAX_PODS: usize = 50;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RunSummary {
+    pub info: RunInfo,
+    pub totals: Totals,
+    pub attempts: u32,
+    pub first_failure: Option<FirstFailure>,
+    /// With `other_pods`, at most 50.
+    pub troubled_pods: Vec<PodSummary>,
+    pub other_pods: Vec<PodSummary>,
+    pub findings: Vec<Arc<Finding>>,
+    /// Each gap, and when it was found.
+    pub gaps: Vec<(GapReason, Timestamp)>,
+    /// How many streams are `Live`, `Complete`, `Incomplete` and `NeverStarted`.
+    states: [u64; 4],
+    pub last_output: Option<Timestamp>,
+    /// How many of its pods still exist.
+    pub present_pods: usize,
+    /// The store holds all of its lines.
+    pub lines_stored: bool,
+    /// The store holds all else.
+    pub facts_stored: bool,
+}
+
+impl RunSummary {
+    pub fn streams_in(&self, state: StreamState) -> u64 {
+        self.states[slot(state)]
+    }
+
+    fn count_stream(&mut self, state: StreamState) {
+        self.totals.streams += 1;
+        self.states[slot(state)] += 1;
+    }
+}
+
+fn slot(state: StreamState) -> usize {
+    match state {
+        StreamState::Live => 0,
+        StreamState::Complete => 1,
+        StreamState::Incomplete => 2,
+        _ => 3,
+    }
+}
+
+impl Run {
+    pub fn summary(&self) -> RunSummary {
+        let mut pods = self.facts.pod_records();
+        let mut summary = RunSummary {
+            info: self.facts.run.clone(),
+            first_failure: first_failure(&pods),
+            findings: self.facts.findings.values().cloned().collect(),
+            present_pods: pods.iter().filter(|record| record.sighting == Sighting::Present).count(),
+            lines_stored: self.spooled.is_empty(),
+            facts_stored: !self.blind && self.pending.is_empty(),
+            attempts: pods.iter().map(|record| record.placement.attempt.saturating_add(1)).max().unwrap_or(0),
+            ..RunSummary::default()
+        };
+        for stream in self.unordered_streams() {
+            summary.count_stream(stream.state);
+            summary.totals += Totals {
+                lines: stream.lines,
+                bytes: stream.bytes,
+                stored_bytes: stream.stored_bytes,
+                gaps: stream.gaps.len() as u64,
+                ..Totals::default()
+            };
+            summary.attempts = summary.attempts.max(stream.placement.attempt.saturating_add(1));
+            summary.gaps.extend(stream.gaps.iter().map(|gap| (gap.reason, gap.found)));
+            summary.last_output = summary.last_output.max(stream.latest);
+        }
+        let inconsistencies = summary.findings.len() as u64;
+        summary.totals += Totals { runs: 1, pods: pods.len() as u64, inconsistencies, ..Totals::default() };
+
+        let accused: std::collections::HashSet<&str> =
+            self.facts.findings.values().filter_map(|finding| finding.pod_uid.as_deref()).collect();
+        pods.sort_by_key(|record| (std::cmp::Reverse(record.placement.attempt), &record.pod.name, record.pod.created));
+        let (troubled, others): (Vec<_>, Vec<_>) =
+            pods.into_iter().partition(|record| record.is_troubled() || accused.contains(record.pod.uid.as_str()));
+        summary.troubled_pods = troubled.iter().take(MAX_PODS).map(|record| record.summary()).collect();
+        let room = MAX_PODS - summary.troubled_pods.len();
+        summary.other_pods = others.iter().take(room).map(|record| record.summary()).collect();
+        summary
+    }
+}
