@@ -209,7 +209,7 @@ impl Termination {
     }
 
     /// The kubelet lost the container, and made the exit code up.
-    pub(crate) fn is_guess(&self) -> bool {
+    pub fn is_guess(&self) -> bool {
         self.reason.as_deref() == Some("ContainerStatusUnknown")
     }
 }

@@ -19,6 +19,8 @@ pub struct RunInfo {
     pub name: String,
     pub uid: String,
     pub created: Option<Timestamp>,
+    /// When we first saw it. It orders runs that were created in the same second.
+    pub found: Option<Timestamp>,
     pub outcome: Outcome,
     pub ended: Option<Timestamp>,
     /// `None` is forever.
@@ -30,6 +32,11 @@ pub struct RunInfo {
 }
 
 impl RunInfo {
+    /// The greatest is the newest.
+    pub fn age_order(&self) -> impl Ord + use<> {
+        (self.created, self.found, self.ended.is_none(), self.ended, self.name.clone(), self.uid.clone())
+    }
+
     pub fn expires(&self, max_retention: Option<Duration>) -> Option<Timestamp> {
         let retention = self.retention_seconds.map(Duration::from_secs).into_iter().chain(max_retention).min()?;
         self.retained_from?.checked_add(retention).ok()
@@ -160,6 +167,12 @@ impl Facts {
             Fact::Finding { key, .. } if self.findings.contains_key(key) => None,
             _ => Some(guess),
         }
+    }
+
+    pub fn streams_of(&self, pod_uid: &str, container: &str) -> impl Iterator<Item = (&StreamKey, &StreamFacts)> {
+        let prefix = StreamKey::of_container(pod_uid, container, "");
+        let from = self.streams.range(prefix.clone()..).map(|(key, stream)| (key, &**stream));
+        from.take_while(move |(key, _)| key.0.starts_with(&*prefix.0))
     }
 
     pub fn pod_records(&self) -> Vec<&PodRecord> {

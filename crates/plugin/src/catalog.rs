@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail};
 use futures::StreamExt;
-use jiff::Timestamp;
-use logcollection_archive::{Archive, CollectionId, Run, RunInfo, Store};
+use logcollection_archive::{Archive, CollectionId, Run, Store};
 
 use crate::cli::Scope;
 use crate::console::Console;
@@ -94,12 +93,6 @@ impl Catalog {
         }
         Ok(())
     }
-}
-
-/// Sorts runs from the oldest to the newest.
-pub fn age_order(run: &RunInfo) -> (Option<Timestamp>, bool, Option<Timestamp>, String) {
-    // Creation times are whole seconds, and a workload can be replaced within one.
-    (run.created, run.ended.is_none(), run.ended, run.name.clone())
 }
 
 pub fn report_damage(run: &Run, console: &mut Console) {

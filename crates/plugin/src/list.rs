@@ -9,7 +9,7 @@ use logcollection_api::{FirstFailure, Outcome, Totals};
 use logcollection_archive::{CollectionId, Run, RunInfo};
 use serde::Serialize;
 
-use crate::catalog::{Catalog, age_order, has_recreated_namespace, report_damage};
+use crate::catalog::{Catalog, has_recreated_namespace, report_damage};
 use crate::console::Console;
 use crate::output::{self, Column, Format, FormatArg, cell, size, time};
 
@@ -52,7 +52,7 @@ async fn collections(catalog: &Catalog, format: Format, console: &mut Console<'_
             infos.push(summary.info);
         };
         catalog.visit_runs(std::slice::from_ref(id), console, add).await?;
-        if let Some(RunInfo { name, outcome, .. }) = infos.into_iter().max_by_key(age_order) {
+        if let Some(RunInfo { name, outcome, .. }) = infos.into_iter().max_by_key(RunInfo::age_order) {
             rows.push(CollectionRow { id: id.clone(), newest_run: name, outcome, last_output, totals });
         }
     }
@@ -128,7 +128,7 @@ async fn runs(catalog: &Catalog, name: &str, format: Format, console: &mut Conso
     let mut rows = Vec::new();
     let add = |run: Run, console: &mut Console| {
         report_damage(&run, console);
-        rows.push((age_order(run.info()), RunRow::new(&run)));
+        rows.push((run.info().age_order(), RunRow::new(&run)));
     };
     catalog.visit_runs(&ids, console, add).await?;
     let rows = output::sorted(rows);

@@ -8,7 +8,7 @@ use logcollection_api::{GapReason, StreamState};
 use logcollection_archive::{Gap, Run, Stream};
 use serde::Serialize;
 
-use crate::catalog::{Catalog, age_order, report_damage};
+use crate::catalog::{Catalog, report_damage};
 use crate::choice::Choice;
 use crate::console::Console;
 use crate::output::{self, Column, FormatArg, cell, size, time};
@@ -100,7 +100,7 @@ pub async fn run(catalog: &Catalog, Args { name, output, choice }: Args, console
             report_damage(&run, console);
             run_names.push(run.info().name.clone());
             let chosen = run.streams().into_iter().filter(|stream| choice.takes(stream));
-            rows.extend(chosen.map(|stream| (age_order(run.info()), Row::new(&run, stream))));
+            rows.extend(chosen.map(|stream| (run.info().age_order(), Row::new(&run, stream))));
         }
     };
     catalog.visit_runs(&catalog.collections_named(&name).await?, console, add).await?;

@@ -80,6 +80,7 @@ fn close_writers(depot: &Depot, removal: &Arc<Removal>) -> Vec<CancellationToken
     let mut uploaders = Vec::new();
     for id in runs.iter().filter(|id| removal.covers(id)) {
         depot.0.note_usage(id, 0);
+        depot.lane(&id.collection).changed.notify_one();
         if let Some(run) = registry.forget(id) {
             run.close();
             Journal::new(depot.0.spool.folder_of(id)).delete_folder();

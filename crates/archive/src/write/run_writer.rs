@@ -91,6 +91,11 @@ impl RunWriter {
         lock(&self.0.local).closed
     }
 
+    pub fn is_removed(&self) -> bool {
+        let local = lock(&self.0.local);
+        local.closed && !local.fenced
+    }
+
     /// When this changes, facts and positions may have changed other than through this writer.
     pub fn reloads(&self) -> u64 {
         lock(&self.0.local).reloads

@@ -8,7 +8,7 @@ use logcollection_api::StreamState;
 use logcollection_archive::{Entry, Merged, Run};
 
 use self::printer::{Printer, Style};
-use crate::catalog::{Catalog, age_order, report_damage, some_of};
+use crate::catalog::{Catalog, report_damage, some_of};
 use crate::choice::Choice;
 use crate::console::Console;
 
@@ -78,7 +78,7 @@ async fn newest_run(catalog: &Catalog, args: &Args, console: &mut Console<'_>) -
             // Damage took its name and its age, so it may be the run that was meant.
             report_damage(&run, console);
         } else if args.choice.takes_run(run.info()) {
-            newest = newest.take().into_iter().chain([run]).max_by_key(|run| age_order(run.info()));
+            newest = newest.take().into_iter().chain([run]).max_by_key(|run| run.info().age_order());
         }
     };
     catalog.visit_runs(&collections, console, consider).await?;

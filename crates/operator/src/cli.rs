@@ -1,0 +1,100 @@
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use logcollection_api::{parse_duration, parse_size};
+
+/// Keeps every log of the batch workloads that LogCollections name.
+#[derive(Parser)]
+#[command(name = "logcollection-operator", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// The format of the operator's own log. RUST_LOG sets its level
+    #[arg(long, global = true, env = "LOGCOLLECTION_LOG_FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the operator, in a pod or against the current kubeconfig
+    Run(RunOptions),
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub struct RunOptions {
+    /// Where logs are kept: a folder, or an s3://, gs:// or az:// URL
+    #[arg(long, env = "LOGCOLLECTION_STORE", value_name = "DIR|URL", default_value = "logcollection-store")]
+    pub store: String,
+    /// Where lines wait for the store [default: STORE/spool for a folder, else ./spool]
+    #[arg(long, env = "LOGCOLLECTION_SPOOL", value_name = "DIR")]
+    pub spool: Option<PathBuf>,
+    /// The most that the spool holds. One collection gets at most half
+    #[arg(long, env = "LOGCOLLECTION_SPOOL_SIZE", value_name = "SIZE", default_value = "1Gi", value_parser = size)]
+    pub spool_size: u64,
+    /// How long a quiet stream's lines stay in the spool before they are uploaded
+    #[arg(long, env = "LOGCOLLECTION_ROLL_AFTER", value_name = "DURATION", default_value = "5m", value_parser = duration)]
+    pub roll_after: Duration,
+    /// The address of /metrics, /healthz and /readyz
+    #[arg(long, env = "LOGCOLLECTION_METRICS_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8080")]
+    pub metrics_listen: SocketAddr,
+    /// Serve only this namespace. Repeat it, or separate names with commas [default: all]
+    #[arg(long = "namespace", env = "LOGCOLLECTION_NAMESPACE", value_name = "NS", value_delimiter = ',', value_parser = namespace)]
+    pub namespaces: Vec<String>,
+    /// Cap every collection's retention, such as 90d
+    #[arg(long, env = "LOGCOLLECTION_MAX_RETENTION", value_name = "DURATION", value_parser = duration)]
+    pub max_retention: Option<Duration>,
+    /// Cap the bytes that one namespace stores, such as 100Gi
+    #[arg(long, env = "LOGCOLLECTION_NAMESPACE_QUOTA", value_name = "SIZE", value_parser = size)]
+    pub namespace_quota: Option<u64>,
+    /// Logs held open on one node; the rest are polled. Each takes an inotify instance there
+    #[arg(long, env = "LOGCOLLECTION_MAX_FOLLOWS_PER_NODE", value_name = "N", default_value = "100")]
+    pub max_follows_per_node: u16,
+}
+
+// Zero often means "no limit" elsewhere. Here it would stop collection or delete logs.
+const ZERO: &str = "must be above zero";
+
+fn size(text: &str) -> Result<u64, String> {
+    Some(parse_size(text).map_err(|error| error.to_string())?).filter(|size| *size > 0).ok_or(ZERO.into())
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    Some(parse_duration(text).map_err(|error| error.to_string())?).filter(|time| !time.is_zero()).ok_or(ZERO.into())
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    let name = text.trim();
+    let valid = (1..=63).contains(&name.len()) && name.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    valid.then(|| name.into()).ok_or("a namespace's name has 1 to 63 lower-case letters, digits and hyphens")
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_flag_has_a_variable_of_its_name() {
+        let cli = Cli::command();
+        for flag in cli.get_arguments().chain(cli.get_subcommands().flat_map(|command| command.get_arguments())) {
+            let name = flag.get_long().unwrap().replace('-', "_").to_uppercase();
+            assert_eq!(flag.get_env().unwrap(), format!("LOGCOLLECTION_{name}").as_str());
+        }
+    }
+
+    #[test]
+    fn values_that_would_lose_logs_are_refused() {
+        for flag in ["--max-retention=0s", "--namespace-quota=0", "--spool-size=0", "--namespace=../x"] {
+            assert!(Cli::try_parse_from(["operator", "run", flag]).is_err(), "{flag}");
+        }
+    }
+}

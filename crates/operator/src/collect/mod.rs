@@ -1,0 +1,32 @@
+//! One collection's task: from watches to runs, pods and streams, and from the archive to status.
+
+mod collector;
+mod followers;
+mod plan;
+mod run;
+mod run_info;
+mod streams;
+mod task;
+
+use std::sync::Arc;
+
+use kube::Client;
+use logcollection_archive::Depot;
+pub use run_info::release;
+pub use task::run;
+use tokio_util::sync::CancellationToken;
+
+use crate::follow::{FollowSlots, Pace};
+use crate::metrics::Metrics;
+use crate::watch::Feeds;
+
+/// What all collections share.
+pub struct Context {
+    pub client: Client,
+    pub feeds: Feeds,
+    pub depot: Depot,
+    pub metrics: Arc<Metrics>,
+    pub opens: Arc<Pace>,
+    pub follow_slots: Arc<FollowSlots>,
+    pub shutdown: CancellationToken,
+}

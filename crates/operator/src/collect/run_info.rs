@@ -1,0 +1,66 @@
+//! Decides what is stored of a run as a whole, and when its retention begins.
+
+use jiff::Timestamp;
+use logcollection_analysis::Workload;
+use logcollection_api::{GapReason, Outcome};
+use logcollection_archive::{Batch, Ending, Fact, Gap, RunInfo, RunWriter, StreamKey};
+
+use super::plan::Plan;
+
+/// `workload` is as last seen, if it ever was by this process.
+pub fn updated(known: &RunInfo, workload: Option<&Workload>, gone: bool, plan: &Plan, now: Timestamp) -> RunInfo {
+    let mut info = RunInfo { retention_seconds: plan.retention_seconds(), released: false, ..known.clone() };
+    info.found.get_or_insert(now);
+    if let Some(workload) = workload {
+        (info.api_version, info.kind) = (workload.kind().api_version(), workload.kind().kind.into());
+        (info.name, info.uid, info.created) = (workload.name.clone(), workload.uid.clone(), workload.created);
+        (info.outcome, info.ended) = (workload.outcome, workload.ended);
+    }
+    if gone && info.outcome == Outcome::Active {
+        (info.outcome, info.ended) =
+            (Outcome::Deleted, known.ended.filter(|_| known.outcome == Outcome::Deleted).or(Some(now)));
+    }
+    info.retained_from = match info.outcome {
+        Outcome::Active => None,
+        _ if (known.outcome, known.ended) == (info.outcome, info.ended) && known.retained_from.is_some() => {
+            known.retained_from
+        }
+        // A collection made for a job that ended long ago still gets its retention.
+        _ => info.ended.or(Some(now)).max(plan.created),
+    };
+    info
+}
+
+/// The run that a finished workload would have had. If that has expired, collecting it again would undo the expiry.
+pub fn as_if_collected(workload: &Workload, plan: &Plan) -> RunInfo {
+    let retained_from =
+        workload.ended.or(workload.created).max(plan.created).filter(|_| workload.outcome != Outcome::Active);
+    RunInfo { retention_seconds: plan.retention_seconds(), retained_from, ..RunInfo::default() }
+}
+
+/// Winds up a run that no collection names any more. Nothing may be following its streams.
+pub fn release(writer: &RunWriter, now: Timestamp) {
+    let facts = writer.facts();
+    if facts.run.uid.is_empty() {
+        return;
+    }
+    for (key, _) in facts.streams.iter().filter(|(_, stream)| stream.absence.is_none()) {
+        suspend(writer, key, now);
+    }
+    writer.record(Fact::Run(RunInfo {
+        released: true,
+        retained_from: facts.run.retained_from.or(Some(now)),
+        ..facts.run.clone()
+    }));
+}
+
+/// Marks a stream that has not ended as no longer read.
+pub fn suspend(writer: &RunWriter, key: &StreamKey, now: Timestamp) {
+    let mut stream = writer.stream(key);
+    if stream.position().ending.is_none() {
+        let after = stream.position().cursor.map(|cursor| cursor.time);
+        let gap = Gap { reason: GapReason::Suspended, after, before: None, record: 0, found: now };
+        // On a full disk it stays live, and is marked when the run is next looked at.
+        stream.try_append(&Batch { ending: Some(Ending::Interrupted(gap)), ..Batch::default() }).ok();
+    }
+}

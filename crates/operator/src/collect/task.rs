@@ -1,0 +1,193 @@
+//! A collection's life: finds its place in the archive, collects and reports, and winds up when it is deleted.
+
+use std::pin::pin;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{Api, ResourceExt};
+use logcollection_api::{DeletionPolicy, LogCollection};
+use logcollection_archive::{CollectionId, CollectionWriter, Health};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::Context;
+use super::collector::Collector;
+use super::followers::Equipment;
+use super::plan::Plan;
+use super::run_info::release;
+use crate::controller::set_finalizer;
+use crate::follow::Pace;
+use crate::metrics::Series;
+use crate::retry_delay;
+use crate::status::{Obstacle, Progress, Reporter, Situation};
+use crate::watch::REFUSALS_TO_REPORT;
+
+/// Half of the operator's, so that one collection's storm leaves room for the others.
+const OPENS_PER_SECOND: u32 = 100;
+/// Changes gather for this long before runs are judged and status is worked out.
+const TICK: Duration = Duration::from_millis(500);
+/// Gauges count the last hour, so they change even when nothing happens.
+const IDLE_TICK: Duration = Duration::from_secs(60);
+/// Status waits this long for the store and the watches, so that a restart does not make it flicker.
+const WAIT_FOR_FULL_PICTURE: Duration = Duration::from_secs(15);
+/// After this, the purge on record in the spool has to do.
+const WAIT_FOR_PURGE: Duration = Duration::from_secs(10);
+const REQUEST_DEADLINE: Duration = Duration::from_secs(10);
+
+type Declared = watch::Receiver<Arc<LogCollection>>;
+
+/// Ends when `declared` closes, which means that the collection is gone, or when the operator stops.
+pub async fn run(context: Arc<Context>, mut declared: Declared, id: &OnceLock<CollectionId>) {
+    let collection = declared.borrow().clone();
+    let series =
+        Series::new(context.metrics.clone(), collection.namespace().unwrap_or_default(), collection.name_any());
+    let mut reporter = Reporter::new(context.client.clone(), &collection, series);
+    let found = context.shutdown.run_until_cancelled(locate(&context, &mut declared, &mut reporter)).await;
+    let Some(found) = found.flatten() else { return };
+    let archive = context.depot.collection(id.get_or_init(|| found));
+
+    let collector = collect(&context, &mut declared, &archive, &mut reporter).await;
+    drop(reporter);
+    let runs = futures::future::OptionFuture::from(collector.map(Collector::stop)).await.unwrap_or_default();
+    if context.shutdown.is_cancelled() {
+        return;
+    }
+    if declared.borrow().spec.deletion_policy == DeletionPolicy::Delete {
+        context.shutdown.run_until_cancelled(purge(&context, &archive, &mut declared)).await;
+    } else {
+        runs.iter().for_each(|run| release(run, Timestamp::now()));
+    }
+}
+
+/// `None` if the collection went first.
+async fn locate(context: &Context, declared: &mut Declared, reporter: &mut Reporter) -> Option<CollectionId> {
+    let (namespaces, mut refusals) = (Api::<Namespace>::all(context.client.clone()), 0);
+    for failures in 0.. {
+        let collection = declared.borrow_and_update().clone();
+        let namespace = collection.namespace()?;
+        match timeout(REQUEST_DEADLINE, namespaces.get_metadata(&namespace)).await {
+            Ok(Ok(found)) => {
+                return Some(CollectionId { namespace, namespace_uid: found.uid()?, name: collection.name_any() });
+            }
+            Ok(Err(kube::Error::Api(status))) if status.code == 403 => refusals += 1,
+            _ => refusals = 0,
+        }
+        if refusals >= REFUSALS_TO_REPORT {
+            let progress = Progress {
+                obstacle: Some(Obstacle::forbidden("get", "namespaces", &namespace)),
+                ..Progress::default()
+            };
+            reporter.report(&Situation {
+                collection: &collection,
+                progress,
+                runs: Vec::new(),
+                health: Health::Healthy,
+                busy: false,
+            });
+        }
+        if let Ok(Err(_)) = timeout(retry_delay(failures), declared.changed()).await {
+            break;
+        }
+    }
+    None
+}
+
+async fn collect(
+    context: &Arc<Context>,
+    declared: &mut Declared,
+    archive: &CollectionWriter,
+    reporter: &mut Reporter,
+) -> Option<Collector> {
+    let (mut collector, mut invalid, mut generation): (Option<Collector>, _, _) = (None, None, None);
+    let (mut catalog, mut has_catalog) = (pin!(archive.load_catalog()), false);
+    let (started, mut informed, mut tick_at) = (Instant::now(), false, Instant::now());
+    loop {
+        let collection = declared.borrow_and_update().clone();
+        if collection.metadata.deletion_timestamp.is_some() && collection.spec.deletion_policy == DeletionPolicy::Delete
+        {
+            return collector;
+        }
+        if generation.replace(collection.metadata.generation) != Some(collection.metadata.generation) {
+            let plan = Plan::of(&collection);
+            invalid = plan.as_ref().err().cloned();
+            match (plan, &mut collector) {
+                (Ok(plan), Some(collector)) => collector.replan(plan),
+                (Ok(plan), None) => {
+                    collector = Some(Collector::new(plan, equip(context, archive, reporter), archive.clone()))
+                }
+                (Err(_), Some(collector)) => collector.pause(),
+                (Err(_), None) => {}
+            }
+            (informed, tick_at) = (false, tick_at.min(Instant::now() + TICK));
+        }
+        if let Some(collector) = &mut collector {
+            collector.catch_up().await;
+        }
+        if tick_at <= Instant::now() {
+            let (mut progress, mut rest) = (Progress::default(), IDLE_TICK);
+            if let Some(collector) = &mut collector {
+                collector.tick().await.into_iter().for_each(|(run, finding)| reporter.announce(&run, &finding));
+                (progress, rest) = (collector.progress(), rest.min(collector.rest(Timestamp::now())));
+            }
+            progress.obstacle = invalid.clone().or(progress.obstacle);
+            let (health, busy) = (archive.health(), archive.is_busy());
+            let watches_ready = progress.obstacle.is_some() || collector.as_ref().is_some_and(Collector::is_informed);
+            let store_ready = has_catalog || health != Health::Healthy || started.elapsed() >= WAIT_FOR_FULL_PICTURE;
+            informed |= watches_ready && store_ready;
+            if informed {
+                let health = if has_catalog { health } else { health.max(Health::Slow) };
+                let runs = archive.summaries().into_values().collect();
+                reporter.report(&Situation { collection: &collection, progress, runs, health, busy });
+            }
+            tick_at = Instant::now()
+                + if busy || !informed || health != Health::Healthy { 2 * TICK } else { rest.max(2 * TICK) };
+        }
+        let news = futures::future::OptionFuture::from(collector.as_mut().map(Collector::next));
+        let changed = tokio::select! {
+            () = context.shutdown.cancelled() => return collector,
+            result = declared.changed() => match result {
+                Ok(()) => false,
+                Err(_) => return collector,
+            },
+            Some(news) = news => futures::future::OptionFuture::from(collector.as_mut().map(|collector| collector.hear(news))).await == Some(true),
+            () = &mut catalog, if !has_catalog => {
+                has_catalog = true;
+                collector.iter_mut().for_each(Collector::rescan);
+                true
+            }
+            () = archive.changed() => true,
+            () = sleep_until(tick_at) => false,
+        };
+        if changed {
+            tick_at = tick_at.min(Instant::now() + TICK);
+        }
+    }
+}
+
+fn equip(context: &Arc<Context>, archive: &CollectionWriter, reporter: &Reporter) -> Equipment {
+    let (namespace, opens) = (archive.id().namespace.clone(), Arc::new(Pace::new(OPENS_PER_SECOND)));
+    Equipment { context: context.clone(), namespace, opens, counters: reporter.counters() }
+}
+
+async fn purge(context: &Context, archive: &CollectionWriter, declared: &mut Declared) {
+    let done = loop {
+        match archive.purge() {
+            Ok(done) => break done,
+            // The purge runs all the same, and on a full disk it makes the room for its own record.
+            Err(error) => tracing::warn!(%error, "cannot record a purge"),
+        }
+        sleep(retry_delay(u32::MAX)).await;
+    };
+    timeout(WAIT_FOR_PURGE, done).await.ok();
+    for failures in 0.. {
+        let collection = declared.borrow_and_update().clone();
+        let released = timeout(REQUEST_DEADLINE, set_finalizer(&context.client, &collection, false)).await;
+        if matches!(released, Ok(Ok(())))
+            || matches!(timeout(retry_delay(failures), declared.changed()).await, Ok(Err(_)))
+        {
+            return;
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! What to do with a response that no anchor ties to the stored lines: whose log is it, and is anything missing?
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use logcollection_api::GapReason;
+use logcollection_archive::Cursor;
+
+use super::assembler::OpenLine;
+use super::follower::{Follower, Handover};
+use super::instance::{Life, Rival, Slot};
+use super::probe;
+use super::source::{Query, Source};
+use super::tracker::{JITTER, LEAP, Skipped, Tracker};
+
+/// How far the API server may lag behind a kubelet that it can reach.
+const STATUS_LAG: Duration = Duration::from_millis(500);
+/// How soon after a follow ends the status shows the exit that ended it.
+const EXIT_LAG: Duration = Duration::from_secs(4);
+/// A first line that takes this long to come was not in the file when we asked.
+const LIVE_WAIT: Duration = Duration::from_secs(1);
+/// The runtime writes longer lines in several records, and a rotation can fall between them.
+const RUNTIME_PIECE_BYTES: u64 = 16 << 10;
+
+/// The response cannot be used. A later one may be.
+pub struct Abandon;
+
+impl<S: Source> Follower<S> {
+    /// Confirms that the response to `query` is our container's. `time` is that of a line in it.
+    pub(super) async fn confirm_instance(&mut self, query: Query, time: Option<Timestamp>) -> Result<(), Abandon> {
+        let asked = if query.previous { Slot::Previous } else { Slot::Current };
+        let mut rival = self.rival(asked).await?;
+        if rival == Rival::Imminent {
+            tokio::time::sleep(STATUS_LAG).await;
+            rival = self.rival(asked).await?;
+        }
+        let ours = match (rival, time) {
+            (Rival::None | Rival::Imminent, _) => true,
+            (Rival::Started { .. }, None) => false,
+            (Rival::Started { not_before, .. }, _) if time < not_before.max(self.known.finished) => true,
+            (Rival::Started { current, .. }, Some(time)) => {
+                let later = |head: Option<Timestamp>| head.is_none_or(|head| head > time);
+                current && probe::head(&self.source, false).await.is_ok_and(later) && self.rival(asked).await? == rival
+            }
+        };
+        ours.then_some(()).ok_or(Abandon)
+    }
+
+    async fn rival(&self, asked: Slot) -> Result<Rival, Abandon> {
+        Ok(self.instance.rival(self.source.pod().await.map_err(|_| Abandon)?.as_ref(), asked))
+    }
+
+    /// The stream's first line.
+    pub(super) async fn start(&mut self, query: Query, tracker: &mut Tracker, waited: Duration) -> Result<(), Abandon> {
+        let place = tracker.place();
+        self.confirm_instance(query, Some(place.time).filter(|time| *time > Timestamp::UNIX_EPOCH)).await?;
+        // The API shows no trace of a rotation. But a log that begins late, at a rate that would have filled a file
+        // by then, has most likely had one.
+        let second = SignedDuration::from_secs(1);
+        let silence = self.known.started.map(|started| place.time.duration_since(started) - second);
+        if let Some(silence) = silence.filter(|silence| *silence >= second && waited < LIVE_WAIT)
+            && probe::would_rotate_within(&self.source, query.previous, silence).await == Ok(true)
+        {
+            self.mark_gap(GapReason::Rotated, self.known.started, Some(place.time));
+        }
+        tracker.join();
+        self.assembler.begin(OpenLine::new(tracker.place(), 0));
+        Ok(())
+    }
+
+    /// The first line of a response that lacks the anchor.
+    pub(super) async fn rejoin(
+        &mut self,
+        query: Query,
+        tracker: &mut Tracker,
+        waited: Duration,
+    ) -> Result<(), Abandon> {
+        let (time, anchor) = (tracker.place().time, self.cursor().ok_or(Abandon)?);
+        self.confirm_successor(query, Some(time), anchor).await?;
+        let mut cut_line = None;
+        if let Some(skipped) = tracker.skipped() {
+            self.explain_skipped(skipped, anchor, Some(time))?;
+        } else {
+            // A follow joins a line that a rotation cuts; a new request gets its rest as a line of its own.
+            let is_rest = self.is_rest_of_last_line(query, time, anchor).await;
+            if is_rest && self.assembler.last_line.length > RUNTIME_PIECE_BYTES {
+                tracker.join();
+                self.assembler.batch.cursor = Some(tracker.place());
+                return Ok(());
+            }
+            if !is_rest && self.was_handed_over(anchor, Some(time), waited >= LIVE_WAIT).await {
+                cut_line = self.handover.take().and_then(|handover| handover.cut_line);
+            } else {
+                self.mark_gap(GapReason::Rotated, Some(anchor.time), Some(time));
+            }
+        }
+        tracker.join();
+        let place = tracker.place();
+        self.assembler.begin(cut_line.map_or_else(|| OpenLine::new(place, 0), |cut| OpenLine::continuing(place, cut)));
+        Ok(())
+    }
+
+    /// As `confirm_instance`, and also when the status is far behind, as it is just after an API server outage.
+    pub(super) async fn confirm_successor(
+        &mut self,
+        query: Query,
+        time: Option<Timestamp>,
+        anchor: Cursor,
+    ) -> Result<(), Abandon> {
+        self.confirm_instance(query, time).await?;
+        let just_before = anchor.time.saturating_sub(SignedDuration::from_nanos(1)).unwrap_or(anchor.time);
+        if !query.previous
+            && self.known.may_restart
+            && probe::has_line_after(&self.source, true, just_before).await == Ok(true)
+        {
+            return Err(Abandon);
+        }
+        Ok(())
+    }
+
+    /// Lines no later than the anchor, in a file that lacks it. Near it they are new, and only stamped out of
+    /// order; far from it the source has changed its story, and storing them might repeat lines.
+    pub(super) fn explain_skipped(
+        &mut self,
+        skipped: Skipped,
+        anchor: Cursor,
+        next: Option<Timestamp>,
+    ) -> Result<(), Abandon> {
+        if anchor.time > Timestamp::UNIX_EPOCH && anchor.time.duration_since(skipped.first) < JITTER / 2 {
+            self.newer_file = Some(skipped.first);
+            return Err(Abandon);
+        }
+        self.mark_gap(GapReason::SourceChanged, Some(anchor.time), next);
+        Ok(())
+    }
+
+    async fn is_rest_of_last_line(&mut self, query: Query, time: Timestamp, anchor: Cursor) -> bool {
+        let matters = self.assembler.last_line.length > RUNTIME_PIECE_BYTES || self.handover.is_some();
+        let mid_line =
+            anchor.partial.is_some() || self.handover.as_ref().is_some_and(|handover| handover.cut_line.is_some());
+        if !matters || mid_line {
+            return false;
+        }
+        match probe::first_line(&self.source, query.previous).await {
+            Ok(Some((first, sketch))) => first == time && sketch.could_end(&self.assembler.last_line),
+            Ok(None) => false,
+            // The response in hand may be the last that we get, so it is kept, after a gap.
+            Err(_) => {
+                self.handover = None;
+                false
+            }
+        }
+    }
+
+    /// Whether the last follow read its file to the end, and this file is the next. `next` is the time of its first
+    /// line, and `was_empty` says that it had none when we asked.
+    pub(super) async fn was_handed_over(&mut self, anchor: Cursor, next: Option<Timestamp>, was_empty: bool) -> bool {
+        let Some(Handover { ended, idle, cut_line }) = &self.handover else { return false };
+        if *idle && was_empty {
+            return true;
+        }
+        let last = cut_line.as_ref().map_or(anchor.latest, |line| line.extent().0);
+        // Only an exit ends a follow at the end of its file. Anything else may have cut it short.
+        let exit = self.standing.wait_for(|standing| standing.life == Life::Exited);
+        let exited = tokio::time::timeout_at(*ended + EXIT_LAG, exit).await.is_ok_and(|seen| seen.is_ok());
+        let exited_in_time = exited && self.exit_seen.is_none_or(|seen| seen <= *ended + EXIT_LAG);
+        let finished = self.standing.borrow().finished.or(self.known.finished);
+        exited_in_time && next.or(finished).is_some_and(|next| next.duration_since(last) < LEAP)
+    }
+
+    /// Time leapt between two lines of a follow. If both are in the live file, the container was only silent.
+    pub(super) async fn examine_leap(&mut self, query: Query, tracker: &mut Tracker, before: Timestamp) {
+        let head = probe::head(&self.source, query.previous).await;
+        if !matches!(head, Ok(Some(head)) if head <= before) {
+            self.mark_gap(GapReason::Rotated, Some(before), Some(tracker.place().time));
+            tracker.expect_replay();
+        }
+    }
+}

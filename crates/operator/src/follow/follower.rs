@@ -1,0 +1,377 @@
+//! One stream's task: asks for its log again and again, until the end is certain or out of reach.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use logcollection_api::GapReason;
+use logcollection_archive::{Cursor, Ending, Gap, Refusal, StreamWriter};
+use prometheus::IntCounter;
+use regex::bytes::Regex;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::assembler::{Assembler, OpenLine};
+use super::instance::{Instance, Life, Slot, Standing};
+use super::notice::Notice;
+use super::response::{End, Outcome};
+use super::source::{Query, Source, SourceError};
+use super::tracker::{Skipped, Tracker};
+use crate::lock;
+use crate::watch::REFUSALS_TO_REPORT;
+
+const POLL: Duration = Duration::from_secs(2);
+const MAX_BACKOFF: Duration = Duration::from_secs(5);
+/// After the node has run out of inotify instances, we leave them alone for this long.
+const POLL_FOR: Duration = Duration::from_secs(120);
+/// How long the kubelet must say that an exited container's log is removed, or stay out of reach, for a gap.
+const REMOVED_AFTER: Duration = Duration::from_secs(3);
+const UNREACHABLE_AFTER: Duration = Duration::from_secs(30);
+/// A stream that has been given up is still tried this often while its pod exists.
+const SLOW_RETRY: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub struct Counters {
+    pub lines: IntCounter,
+    pub bytes: IntCounter,
+    pub reconnects: IntCounter,
+}
+
+/// Why a stream is not simply being followed. From mildest to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trouble {
+    AtFollowLimit,
+    OutOfInotify,
+    Unreachable,
+    Forbidden,
+}
+
+/// What a follow that ended cleanly leaves to the next response.
+pub(super) struct Handover {
+    pub ended: Instant,
+    pub idle: bool,
+    pub cut_line: Option<OpenLine>,
+}
+
+/// Where a response ended. Two that end alike were not cut.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Finish {
+    joined: bool,
+    skipped: Option<Skipped>,
+    tail: Option<(Timestamp, u64)>,
+}
+
+enum Next {
+    Now,
+    Backoff,
+    After(Duration),
+    Done,
+}
+
+pub struct Follower<S> {
+    pub(super) source: S,
+    pub(super) instance: Instance,
+    pub(super) writer: StreamWriter,
+    pub(super) standing: watch::Receiver<Standing>,
+    counters: Counters,
+    trouble: Arc<Mutex<Option<Trouble>>>,
+    pub(super) assembler: Assembler,
+    pub(super) gathering_since: Option<Instant>,
+    /// The last standing while the container could still be asked for.
+    pub(super) known: Standing,
+    pub(super) exit_seen: Option<Instant>,
+    /// Why we fell behind, if that was our own doing.
+    pub(super) cause: Option<GapReason>,
+    pub(super) handover: Option<Handover>,
+    pub(super) newer_file: Option<Timestamp>,
+    pub(super) peeks: usize,
+    /// The last response reached what looked like the log's end, and nothing has failed since.
+    ended_normally: bool,
+    tail: Option<OpenLine>,
+    finish: Option<(Finish, u32)>,
+    suspect: bool,
+    poll_until: Option<Instant>,
+    failing_since: Option<Instant>,
+    refusals: u32,
+}
+
+impl<S: Source> Follower<S> {
+    pub fn new(
+        source: S,
+        instance: Instance,
+        writer: StreamWriter,
+        standing: watch::Receiver<Standing>,
+        redact: Option<Regex>,
+        counters: Counters,
+    ) -> Self {
+        Self {
+            assembler: Assembler::new(redact, writer.position().open_line),
+            source,
+            instance,
+            writer,
+            standing,
+            counters,
+            trouble: Arc::default(),
+            gathering_since: None,
+            known: Standing::default(),
+            exit_seen: None,
+            cause: None,
+            handover: None,
+            newer_file: None,
+            peeks: 0,
+            ended_normally: false,
+            tail: None,
+            finish: None,
+            suspect: false,
+            poll_until: None,
+            failing_since: None,
+            refusals: 0,
+        }
+    }
+
+    pub fn trouble(&self) -> Arc<Mutex<Option<Trouble>>> {
+        self.trouble.clone()
+    }
+
+    /// After a refusal, a new follower can carry on from the stream's position.
+    pub async fn run(mut self, stop: CancellationToken) -> Result<(), Refusal> {
+        let result = stop.run_until_cancelled(self.follow()).await;
+        // What has gathered is whole lines with their cursor. If it does not fit, it is read again.
+        result.unwrap_or_else(|| match self.assembler.batch.cursor {
+            Some(_) => self.writer.try_append(&self.assembler.batch).map(|()| self.count_batch()),
+            None => Ok(()),
+        })
+    }
+
+    async fn follow(&mut self) -> Result<(), Refusal> {
+        if let Some(Ending::Interrupted(Gap { reason: GapReason::Suspended, .. })) = self.writer.position().ending {
+            self.cause = Some(GapReason::Suspended);
+            self.writer.append(&Default::default()).await?;
+        }
+        let mut fruitless = 0u32;
+        loop {
+            self.writer.check()?;
+            let records = self.writer.position().records;
+            let next = match self.refresh() {
+                Standing { slot: Slot::Gone, .. } => self.give_up().await.map(|()| Next::Done)?,
+                standing => self.ask(standing).await?,
+            };
+            fruitless = if self.writer.position().records > records { 0 } else { fruitless.saturating_add(1) };
+            let pause = match next {
+                Next::Done => return Ok(()),
+                Next::Now if fruitless < 4 => continue,
+                Next::Now | Next::Backoff => MAX_BACKOFF.min(Duration::from_millis(50 << fruitless.min(7))),
+                Next::After(pause) => pause,
+            };
+            tokio::select! {
+                biased;
+                Ok(()) = self.standing.changed() => fruitless = 0,
+                () = tokio::time::sleep(pause.mul_f32(0.75 + fastrand::f32() / 2.0)) => {}
+            }
+        }
+    }
+
+    async fn ask(&mut self, standing: Standing) -> Result<Next, Refusal> {
+        let (running, suspect) = (standing.life == Life::Running, self.suspect);
+        let starved = self.poll_until.is_some_and(|until| Instant::now() < until);
+        // A plain read cannot send a file twice, so it settles a suspicion.
+        let slot = (running && !starved && !suspect).then(|| self.source.reserve_follow()).flatten();
+        let since = Tracker::since(self.cursor()).filter(|_| !suspect);
+        let query =
+            Query { follow: slot.is_some(), previous: standing.slot == Slot::Previous, since, limit_bytes: None };
+        let body = match self.source.open(query).await {
+            Ok(body) => body,
+            Err(error) => return self.fail(standing, &error).await,
+        };
+        *lock(&self.trouble) = match (running && !query.follow && !suspect, starved) {
+            (false, _) => None,
+            (true, true) => Some(Trouble::OutOfInotify),
+            (true, false) => Some(Trouble::AtFollowLimit),
+        };
+        self.peeks = self.peeks.min(1) * usize::from(!query.follow);
+        let outcome = self.read(query, body).await?;
+        drop(slot);
+        if outcome.joined || outcome.end == End::Clean {
+            self.failing_since = None;
+        }
+        if outcome.joined {
+            (self.handover, self.ended_normally) = (None, false);
+        }
+        if outcome.stored {
+            self.tail = None;
+        }
+        match outcome.end {
+            End::Clean | End::Notice(Notice::Drained) => return self.conclude(standing, query, outcome).await,
+            End::Notice(Notice::Removed) => return self.fail_removed(standing).await,
+            End::Notice(Notice::CannotWatch) => self.poll_until = Some(Instant::now() + POLL_FOR),
+            End::Suspect => self.suspect = true,
+            // We dropped it ourselves, to read the same file again from its start.
+            End::Broken if self.newer_file.is_some() => return Ok(Next::Now),
+            End::Broken | End::Notice(Notice::Other) => {
+                return self.fail(standing, &SourceError::Failed("the response broke off".into())).await;
+            }
+        }
+        self.counters.reconnects.inc();
+        (self.handover, self.finish) = (None, None);
+        Ok(Next::Now)
+    }
+
+    /// A response has ended without an error. `standing` is from before it was asked for.
+    async fn conclude(&mut self, standing: Standing, query: Query, outcome: Outcome) -> Result<Next, Refusal> {
+        let Outcome { joined, skipped, stored, idle, tail, .. } = outcome;
+        let finish = Finish { joined, skipped, tail: tail.as_ref().map(OpenLine::extent) };
+        let agreeing = self.finish.filter(|(last, _)| *last == finish && !stored).map_or(1, |(_, count)| count + 1);
+        self.finish = Some((finish, agreeing));
+        let (was_suspect, empty) = (std::mem::take(&mut self.suspect), self.cursor().is_none() && !joined);
+        if joined || empty {
+            self.ended_normally = query.follow || standing.life != Life::Running;
+            self.cause.take_if(|_| !query.follow);
+            self.tail = tail;
+        }
+        if query.follow {
+            if joined {
+                self.handover = Some(Handover { ended: Instant::now(), idle, cut_line: self.tail.clone() });
+            }
+            self.counters.reconnects.inc();
+            return Ok(Next::Now);
+        }
+        match standing.life {
+            Life::Running if was_suspect => Ok(Next::Now),
+            Life::Running => Ok(Next::After(POLL)),
+            _ if agreeing < 2 => Ok(Next::Now),
+            _ => Box::pin(self.seal(standing, query, finish, agreeing)).await,
+        }
+    }
+
+    /// The container has exited, and reads agree on where its log ends.
+    async fn seal(&mut self, standing: Standing, query: Query, finish: Finish, agreeing: u32) -> Result<Next, Refusal> {
+        match self.cursor() {
+            _ if finish.joined => {}
+            None if self.confirm_instance(query, None).await.is_ok() => {}
+            None => return Ok(Next::Backoff),
+            Some(anchor) => {
+                if self.confirm_successor(query, None, anchor).await.is_err() {
+                    return Ok(Next::Backoff);
+                }
+                match finish.skipped {
+                    None if self.was_handed_over(anchor, None, true).await => {}
+                    // Reads that were cut before the anchor look the same, so a gap takes one more.
+                    _ if agreeing < 3 => return Ok(Next::Backoff),
+                    _ if standing.life == Life::Doubtful => {}
+                    Some(skipped) if self.explain_skipped(skipped, anchor, None).is_err() => return Ok(Next::Now),
+                    Some(_) => self.tail = None,
+                    None => {
+                        self.tail = None;
+                        self.mark_gap(GapReason::Rotated, Some(anchor.time), standing.finished);
+                    }
+                }
+            }
+        }
+        if standing.life == Life::Doubtful {
+            self.give_up().await?;
+            return Ok(Next::After(SLOW_RETRY));
+        }
+        self.end(Ending::Finished).await.map(|()| Next::Done)
+    }
+
+    async fn fail(&mut self, standing: Standing, error: &SourceError) -> Result<Next, Refusal> {
+        tracing::debug!(pod = self.instance.pod, container = self.instance.container, %error, "cannot read a log");
+        self.counters.reconnects.inc();
+        (self.handover, self.finish) = (None, None);
+        let failing_for = self.failing_since.get_or_insert_with(Instant::now).elapsed();
+        // The answer for a deleted pod comes a moment before the watch tells of the deletion.
+        self.ended_normally &= matches!(error, SourceError::Absent(_)) && failing_for < UNREACHABLE_AFTER;
+        self.refusals = if *error == SourceError::Forbidden { self.refusals.saturating_add(1) } else { 0 };
+        let trouble = match error {
+            SourceError::Forbidden if self.refusals >= REFUSALS_TO_REPORT => Trouble::Forbidden,
+            SourceError::Forbidden => return Ok(Next::Backoff),
+            _ if failing_for >= UNREACHABLE_AFTER => Trouble::Unreachable,
+            _ => return Ok(Next::Backoff),
+        };
+        if lock(&self.trouble).replace(trouble) != Some(trouble) {
+            tracing::warn!(pod = self.instance.pod, container = self.instance.container, %error, "cannot read a log");
+        }
+        if trouble == Trouble::Unreachable && standing.life != Life::Running {
+            return self.give_up().await.map(|()| Next::After(SLOW_RETRY));
+        }
+        Ok(Next::Backoff)
+    }
+
+    async fn fail_removed(&mut self, standing: Standing) -> Result<Next, Refusal> {
+        if standing.life != Life::Running && self.failing_since.is_some_and(|since| since.elapsed() >= REMOVED_AFTER) {
+            // The kubelet says the same while its runtime is down, so it is worth asking again for a while.
+            let lasting = self.failing_since.is_some_and(|since| since.elapsed() >= 10 * SLOW_RETRY);
+            return self.give_up().await.map(|()| if lasting { Next::Done } else { Next::After(SLOW_RETRY) });
+        }
+        self.fail(standing, &SourceError::Absent("the kubelet cannot find the log".into())).await
+    }
+
+    /// Ends the stream short of a confirmed end. It keeps the reason that it was first given.
+    async fn give_up(&mut self) -> Result<(), Refusal> {
+        if self.writer.position().ending.is_some() {
+            return Ok(());
+        }
+        let reason =
+            if self.ended_normally { GapReason::EndUnconfirmed } else { self.cause.unwrap_or(GapReason::LogRemoved) };
+        let after = self.cursor().map(|cursor| cursor.time).or(self.known.started);
+        self.tail.take_if(|_| !self.ended_normally);
+        self.end(Ending::Interrupted(Gap {
+            reason,
+            after,
+            before: self.known.finished,
+            record: 0,
+            found: Timestamp::now(),
+        }))
+        .await
+    }
+
+    async fn end(&mut self, ending: Ending) -> Result<(), Refusal> {
+        if let Some(tail) = self.tail.take() {
+            self.assembler.record_held(tail, false);
+        }
+        self.assembler.batch.ending = Some(ending);
+        self.flush().await
+    }
+
+    pub(super) async fn flush(&mut self) -> Result<(), Refusal> {
+        let batch = &self.assembler.batch;
+        // A gap waits for the cursor that moves past it, or it would be found a second time.
+        if batch.cursor.is_some() || batch.ending.is_some() {
+            let start = Instant::now();
+            self.writer.append(batch).await?;
+            if start.elapsed() >= Duration::from_secs(1) {
+                self.cause = Some(GapReason::BufferFull);
+            }
+            self.count_batch();
+        }
+        self.gathering_since = None;
+        Ok(())
+    }
+
+    fn count_batch(&mut self) {
+        let records = std::mem::take(&mut self.assembler.batch).records;
+        self.counters.lines.inc_by(records.lines());
+        self.counters.bytes.inc_by(records.bytes());
+    }
+
+    pub(super) fn mark_gap(&mut self, reason: GapReason, after: Option<Timestamp>, before: Option<Timestamp>) {
+        let reason = self.cause.filter(|_| reason == GapReason::Rotated).unwrap_or(reason);
+        self.assembler.gap(Gap { reason, after, before, record: 0, found: Timestamp::now() });
+    }
+
+    pub(super) fn cursor(&self) -> Option<Cursor> {
+        self.assembler.batch.cursor.or(self.writer.position().cursor)
+    }
+
+    pub(super) fn refresh(&mut self) -> Standing {
+        let standing = *self.standing.borrow_and_update();
+        if standing.slot != Slot::Gone {
+            self.known = Standing { started: standing.started.or(self.known.started), ..standing };
+        }
+        if standing.life != Life::Running {
+            self.exit_seen.get_or_insert_with(Instant::now);
+        }
+        standing
+    }
+}

@@ -1,0 +1,87 @@
+//! Short side reads that answer one question about a log. They store nothing.
+
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use futures::StreamExt;
+use jiff::{SignedDuration, Timestamp};
+
+use super::assembler::Sketch;
+use super::source::{Query, Source, SourceError};
+use super::splitter::{Piece, Splitter, Start};
+
+const DEADLINE: Duration = Duration::from_secs(20);
+/// A tenth of the size at which kubelets rotate by default.
+const RATE_SAMPLE_BYTES: u64 = 1 << 20;
+
+/// `None` if the response ends before `visit` has its answer.
+async fn scan<T>(
+    source: &impl Source,
+    query: Query,
+    mut visit: impl FnMut(&Piece) -> ControlFlow<T>,
+) -> Result<Option<T>, SourceError> {
+    let read = async {
+        let (mut body, mut splitter) = (source.open(query).await?, Splitter::default());
+        while let Some(mut input) = body.next().await.transpose()? {
+            while let Some(piece) = splitter.next(&mut input) {
+                if let ControlFlow::Break(answer) = visit(&piece) {
+                    return Ok(Some(answer));
+                }
+            }
+        }
+        match (splitter.finish(), splitter.notice) {
+            (None, None) => Ok(None),
+            _ => Err(SourceError::Absent("the kubelet sent a notice".into())),
+        }
+    };
+    tokio::time::timeout(DEADLINE, read).await.map_err(|error| SourceError::Failed(error.to_string()))?
+}
+
+fn time_of(piece: &Piece) -> Option<Timestamp> {
+    piece.start.and_then(Start::time)
+}
+
+/// The time of the live file's first line.
+pub async fn head(source: &impl Source, previous: bool) -> Result<Option<Timestamp>, SourceError> {
+    let query = Query { previous, limit_bytes: Some(1024), ..Query::default() };
+    scan(source, query, |piece| time_of(piece).map_or(ControlFlow::Continue(()), ControlFlow::Break)).await
+}
+
+/// The live file's first line, if it is whole.
+pub async fn first_line(source: &impl Source, previous: bool) -> Result<Option<(Timestamp, Sketch)>, SourceError> {
+    let (mut time, mut sketch) = (None, Sketch::default());
+    let visit = |piece: &Piece| {
+        time = time.or(time_of(piece));
+        sketch.extend(&piece.text);
+        if piece.ends { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
+    let whole = scan(source, Query { previous, ..Query::default() }, visit).await?;
+    Ok(whole.and(time).map(|time| (time, sketch)))
+}
+
+pub async fn has_line_after(source: &impl Source, previous: bool, time: Timestamp) -> Result<bool, SourceError> {
+    let since = Timestamp::from_second(time.as_second()).ok().filter(|since| *since > Timestamp::UNIX_EPOCH);
+    let visit =
+        |piece: &Piece| if time_of(piece) > Some(time) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+    Ok(scan(source, Query { previous, since, ..Query::default() }, visit).await?.is_some())
+}
+
+/// Whether the live file begins at a rate that would have filled a file within `time`.
+pub async fn would_rotate_within(
+    source: &impl Source,
+    previous: bool,
+    time: SignedDuration,
+) -> Result<bool, SourceError> {
+    /// What the runtime's file holds for a line besides its text.
+    const LINE_OVERHEAD: u64 = 41;
+    let (mut first, mut bytes) = (None, 0);
+    let visit = |piece: &Piece| {
+        bytes += piece.text.len() as u64 + piece.start.map_or(0, |_| LINE_OVERHEAD);
+        match time_of(piece).map(|now| now.duration_since(*first.get_or_insert(now))) {
+            Some(span) if span > time / 10 => ControlFlow::Break(false),
+            _ if bytes >= RATE_SAMPLE_BYTES => ControlFlow::Break(true),
+            _ => ControlFlow::Continue(()),
+        }
+    };
+    Ok(scan(source, Query { previous, ..Query::default() }, visit).await?.unwrap_or(false))
+}

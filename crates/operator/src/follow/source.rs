@@ -1,0 +1,40 @@
+//! What a follower needs of wherever logs come from.
+
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use jiff::Timestamp;
+use logcollection_analysis::Pod;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Query {
+    pub follow: bool,
+    /// The container's run before its present one.
+    pub previous: bool,
+    /// A whole second.
+    pub since: Option<Timestamp>,
+    pub limit_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SourceError {
+    #[error("the operator may not read pods/log")]
+    Forbidden,
+    /// The pod or that run of the container is unknown to the API server or the kubelet, perhaps only for now.
+    #[error("{0}")]
+    Absent(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// Timestamped lines. An end without an error does not prove that nothing is missing.
+pub type Body = BoxStream<'static, Result<Bytes, SourceError>>;
+
+pub trait Source: Send + Sync {
+    fn open(&self, query: Query) -> impl Future<Output = Result<Body, SourceError>> + Send;
+
+    /// The pod that now bears the name, fresh from the API server.
+    fn pod(&self) -> impl Future<Output = Result<Option<Pod>, SourceError>> + Send;
+
+    /// Leave to hold a request open, for as long as the returned value lives. Without it the follower polls.
+    fn reserve_follow(&self) -> Option<impl Send + use<Self>>;
+}

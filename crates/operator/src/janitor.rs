@@ -1,0 +1,67 @@
+//! Expires runs, and winds up those whose collection was deleted while the operator was not there to see it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use logcollection_archive::{RunId, RunWriter};
+
+use crate::collect::release;
+use crate::retry_delay;
+use crate::supervisor::Supervisor;
+
+const ROUND: Duration = Duration::from_secs(2);
+/// Only what other processes wrote, or a removal that was cut short, is not known already.
+const RELIST: Duration = Duration::from_secs(6 * 3600);
+
+pub async fn run(supervisor: Arc<Supervisor>) {
+    tokio::join!(discover(&supervisor), tidy(&supervisor));
+}
+
+async fn discover(supervisor: &Supervisor) {
+    let (depot, mut failures) = (&supervisor.context.depot, 0);
+    loop {
+        let pause = match depot.stored_collections().await {
+            Ok(mut collections) => {
+                collections.retain(|id| supervisor.serves(&id.namespace));
+                let load = async |id| depot.collection(&id).load_catalog().await;
+                futures::stream::iter(collections).for_each_concurrent(8, load).await;
+                failures = 0;
+                RELIST
+            }
+            Err(error) => {
+                if failures == 0 {
+                    tracing::warn!(%error, "cannot list the store; lines wait in the spool");
+                }
+                failures += 1;
+                retry_delay(failures)
+            }
+        };
+        tokio::time::sleep(pause).await;
+    }
+}
+
+async fn tidy(supervisor: &Supervisor) {
+    let depot = &supervisor.context.depot;
+    let mut opening: HashMap<RunId, RunWriter> = HashMap::new();
+    loop {
+        let now = Timestamp::now();
+        // Those that the store has answered for are among the known runs by now.
+        let _opened: Vec<_> = opening.extract_if(|_, writer| writer.reloads() > 0 || writer.is_closed()).collect();
+        for (id, info) in depot.known_runs().into_iter().filter(|(id, _)| supervisor.serves(&id.collection.namespace)) {
+            if depot.has_expired(&info, now) {
+                depot.remove(&id);
+            } else if !info.released && supervisor.is_deserted(&id.collection) {
+                let writer = depot.collection(&id.collection).open(&id);
+                if writer.facts().run.uid.is_empty() {
+                    opening.insert(id, writer);
+                } else {
+                    release(&writer, now);
+                }
+            }
+        }
+        tokio::time::sleep(ROUND).await;
+    }
+}

@@ -1,0 +1,155 @@
+//! Prometheus series. No label holds a pod name, a UID or error text.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use logcollection_api::{GapReason, InconsistencyReason, StreamState};
+use logcollection_archive::Request;
+use prometheus::core::Collector;
+use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
+
+use crate::follow::Counters;
+use crate::status::Gauges;
+
+pub struct Metrics {
+    registry: Registry,
+    inconsistencies: IntGaugeVec,
+    gaps: IntGaugeVec,
+    streams: IntGaugeVec,
+    stalled: IntGaugeVec,
+    store_healthy: IntGaugeVec,
+    stored_bytes: IntGaugeVec,
+    last_output: IntGaugeVec,
+    lines: IntCounterVec,
+    bytes: IntCounterVec,
+    reconnects: IntCounterVec,
+    reconciles: IntCounterVec,
+    store_errors: IntCounterVec,
+    store_seconds: HistogramVec,
+    spool_bytes: IntGauge,
+    pub spool_capacity: IntGauge,
+}
+
+fn register<C: Collector + Clone + 'static>(registry: &Registry, metric: C) -> prometheus::Result<C> {
+    registry.register(Box::new(metric.clone())).map(|()| metric)
+}
+
+impl Metrics {
+    pub fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new_custom(Some("logcollection".into()), None)?;
+        let gauge = |name, help, labels: &[&str]| register(&registry, IntGaugeVec::new(Opts::new(name, help), labels)?);
+        let counter =
+            |name, help, labels: &[&str]| register(&registry, IntCounterVec::new(Opts::new(name, help), labels)?);
+        let (collection, by_reason) = (&["namespace", "collection"], &["namespace", "collection", "reason"]);
+        let latency = HistogramOpts::new("store_request_duration_seconds", "How long requests to the store took");
+        let metrics = Self {
+            inconsistencies: gauge(
+                "inconsistencies",
+                "Unhealed inconsistencies in active runs, or of the last hour",
+                by_reason,
+            )?,
+            gaps: gauge("gaps", "Gaps found in the last hour", by_reason)?,
+            streams: gauge("streams", "Streams in the archive", &["namespace", "collection", "state"])?,
+            stalled: gauge("stalled", "1 if the collection cannot work until someone acts", collection)?,
+            store_healthy: gauge("store_healthy", "0 if the store is failing or slow, or the spool full", collection)?,
+            stored_bytes: gauge("stored_bytes", "Compressed bytes in the store", collection)?,
+            last_output: gauge("last_output_timestamp_seconds", "Time of the newest stored line", collection)?,
+            lines: counter("lines_total", "Lines collected", collection)?,
+            bytes: counter("bytes_total", "Bytes of output collected", collection)?,
+            reconnects: counter("reconnects_total", "Follows that ended, and log requests that failed", collection)?,
+            reconciles: counter("reconciles_total", "Reconciles of LogCollections", &["result"])?,
+            store_errors: counter("store_errors_total", "Failed requests to the store", &["operation"])?,
+            store_seconds: register(&registry, HistogramVec::new(latency, &["operation"])?)?,
+            spool_bytes: register(&registry, IntGauge::new("spool_bytes", "Bytes of lines that wait for the store")?)?,
+            spool_capacity: register(&registry, IntGauge::new("spool_capacity_bytes", "The value of --spool-size")?)?,
+            registry,
+        };
+        // A counter that first appears at 1 shows no increase.
+        for operation in ["get", "put", "list", "delete"] {
+            metrics.store_errors.with_label_values(&[operation]);
+        }
+        Ok(metrics)
+    }
+
+    pub fn observe_store(&self, request: Request) {
+        self.store_seconds.with_label_values(&[request.operation]).observe(request.took.as_secs_f64());
+        self.store_errors.with_label_values(&[request.operation]).inc_by(request.failed.into());
+    }
+
+    pub fn count_reconcile(&self, succeeded: bool) {
+        self.reconciles.with_label_values(&[if succeeded { "success" } else { "error" }]).inc();
+    }
+
+    pub fn render(&self, spooled_bytes: u64) -> prometheus::Result<String> {
+        self.spool_bytes.set(signed(spooled_bytes));
+        TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+}
+
+pub fn signed(value: u64) -> i64 {
+    value.try_into().unwrap_or(i64::MAX)
+}
+
+/// One collection's series. They go when this does.
+pub struct Series {
+    metrics: Arc<Metrics>,
+    namespace: String,
+    collection: String,
+    /// A reason has no series until it first occurs, and falls to 0 afterwards.
+    reasons: HashSet<&'static str>,
+}
+
+impl Series {
+    pub fn new(metrics: Arc<Metrics>, namespace: String, collection: String) -> Self {
+        Self { metrics, namespace, collection, reasons: HashSet::new() }
+    }
+
+    pub fn counters(&self) -> Counters {
+        let of = |counter: &IntCounterVec| counter.with_label_values(&[&self.namespace, &self.collection]);
+        Counters {
+            lines: of(&self.metrics.lines),
+            bytes: of(&self.metrics.bytes),
+            reconnects: of(&self.metrics.reconnects),
+        }
+    }
+
+    pub fn set(&mut self, gauges: &Gauges) {
+        let (metrics, [namespace, collection]) = (&self.metrics, [self.namespace.as_str(), &self.collection]);
+        let inconsistencies =
+            InconsistencyReason::ALL.map(|r| (&metrics.inconsistencies, r.as_str(), gauges.inconsistencies.get(&r)));
+        let gaps = GapReason::ALL.map(|r| (&metrics.gaps, r.as_str(), gauges.gaps.get(&r)));
+        for (gauge, reason, count) in inconsistencies.into_iter().chain(gaps) {
+            if count.is_some() || self.reasons.contains(reason) {
+                self.reasons.insert(reason);
+                gauge.with_label_values(&[namespace, collection, reason]).set(signed(count.copied().unwrap_or(0)));
+            }
+        }
+        for (state, count) in &gauges.streams {
+            metrics.streams.with_label_values(&[namespace, collection, state.as_str()]).set(signed(*count));
+        }
+        let set = |gauge: &IntGaugeVec, value: i64| gauge.with_label_values(&[namespace, collection]).set(value);
+        set(&metrics.stalled, gauges.stalled.into());
+        set(&metrics.store_healthy, gauges.store_healthy.into());
+        set(&metrics.stored_bytes, signed(gauges.stored_bytes));
+        if let Some(time) = gauges.last_output {
+            set(&metrics.last_output, time.as_second());
+        }
+    }
+}
+
+impl Drop for Series {
+    fn drop(&mut self) {
+        let (metrics, [namespace, collection]) = (&self.metrics, [self.namespace.as_str(), &self.collection]);
+        for third in self.reasons.iter().copied().chain(StreamState::ALL.map(StreamState::as_str)) {
+            for gauge in [&metrics.inconsistencies, &metrics.gaps, &metrics.streams] {
+                gauge.remove_label_values(&[namespace, collection, third]).ok();
+            }
+        }
+        for gauge in [&metrics.stalled, &metrics.store_healthy, &metrics.stored_bytes, &metrics.last_output] {
+            gauge.remove_label_values(&[namespace, collection]).ok();
+        }
+        for counter in [&metrics.lines, &metrics.bytes, &metrics.reconnects] {
+            counter.remove_label_values(&[namespace, collection]).ok();
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Starts the operator's parts, and stops them in order.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context as _;
+use kube::{Client, Config};
+use logcollection_archive::{Depot, Limits, Store};
+use rustix::process::{Resource, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::cli::RunOptions;
+use crate::collect::Context;
+use crate::follow::{FollowSlots, Pace};
+use crate::metrics::{Metrics, signed};
+use crate::supervisor::Supervisor;
+use crate::watch::{self, Feeds};
+use crate::{controller, janitor, probes};
+
+/// Kubernetes allows 30 s by default; we promise 10.
+const SHUTDOWN: Duration = Duration::from_secs(8);
+const OPENS_PER_SECOND: u32 = 200;
+
+pub async fn run(options: RunOptions) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // Each live stream holds a socket and a file. If this fails, the soft limit still serves a few hundred.
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, rustix::process::Rlimit { current: files.maximum, ..files }).ok();
+
+    let mut config = Config::infer().await.context("cannot find a cluster: run in a pod, or set KUBECONFIG")?;
+    let client = Client::try_from(config.clone()).context("cannot use the cluster's configuration")?;
+    // Logs may be silent for hours, but a watch that is has lost its connection.
+    config.read_timeout = Some(watch::SILENCE_LIMIT);
+    let watch_client = Client::try_from(config)?;
+
+    let metrics = Arc::new(Metrics::new()?);
+    metrics.spool_capacity.set(signed(options.spool_size));
+    let observer = metrics.clone();
+    let store = Store::create(&options.store)?.observed_by(move |request| observer.observe_store(request));
+    let RunOptions { spool_size: spool_bytes, roll_after, max_retention, namespace_quota, .. } = options;
+    let limits = Limits { spool_bytes, roll_after, max_retention, namespace_quota };
+    let depot = Depot::open(store, options.spool.as_deref(), limits)?;
+
+    let context = Arc::new(Context {
+        client,
+        feeds: Feeds::new(watch_client.clone()),
+        depot: depot.clone(),
+        metrics,
+        opens: Arc::new(Pace::new(OPENS_PER_SECOND)),
+        follow_slots: Arc::new(FollowSlots::new(options.max_follows_per_node)),
+        shutdown: CancellationToken::new(),
+    });
+    let supervisor = Arc::new(Supervisor::new(context.clone(), options.namespaces));
+    let listener = tokio::net::TcpListener::bind(options.metrics_listen).await;
+    let listener =
+        listener.with_context(|| format!("cannot listen on {}; set --metrics-listen", options.metrics_listen))?;
+    tracing::info!(address = %listener.local_addr()?, "serving metrics");
+    tracing::info!(store = options.store, version = env!("CARGO_PKG_VERSION"), "collecting");
+
+    tokio::select! {
+        result = probes::serve(listener, supervisor.clone()) => result.context("cannot serve metrics")?,
+        () = controller::run(watch_client, supervisor.clone()) => anyhow::bail!("the watch of LogCollections ended"),
+        () = janitor::run(supervisor.clone()) => {}
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("stopping");
+    let flush = async {
+        supervisor.stop().await;
+        depot.flush().await;
+    };
+    if tokio::time::timeout(SHUTDOWN, flush).await.is_err() {
+        tracing::warn!(
+            bytes = depot.spooled_bytes(),
+            "the store did not take everything; the next start carries on from the spool"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,181 @@
+//! Works out the phase and the conditions.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use logcollection_api::{ConditionType, GapReason, LogCollectionStatus, Outcome, Phase, Severity, StreamState};
+use logcollection_archive::{Health, RunSummary};
+
+use super::{Obstacle, Situation};
+use crate::follow::Trouble;
+
+/// `None` is Unknown.
+type Verdict = (Option<bool>, &'static str, String);
+
+impl Situation<'_> {
+    pub(super) fn obstacle(&self) -> Option<Obstacle> {
+        let namespace = self.collection.metadata.namespace.as_deref().unwrap_or_default();
+        let forbidden = self
+            .progress
+            .troubles
+            .contains(&Trouble::Forbidden)
+            .then(|| Obstacle::forbidden("get", "pods/log", namespace));
+        let fenced =
+            (self.health == Health::Fenced).then(|| Obstacle { reason: "Fenced", message: self.store_health().2 });
+        self.progress.obstacle.clone().or(forbidden).or(fenced)
+    }
+
+    pub(super) fn conditions(&self, previous: &LogCollectionStatus, now: Timestamp) -> (Phase, Vec<Condition>) {
+        let earlier =
+            |kind: ConditionType| previous.conditions.iter().find(|condition| condition.type_ == kind.as_str());
+        let was_complete = earlier(ConditionType::Complete).is_some_and(|condition| condition.status == "True");
+        let named = self.ordered_runs().into_iter().filter(|run| !run.info.released).enumerate();
+        let runs: Vec<&RunSummary> =
+            named.filter(|(age, run)| *age == 0 || is_active(run)).map(|(_, run)| run).collect();
+
+        let (obstacle, complete) = (self.obstacle(), self.complete(&runs, was_complete));
+        let phase = match complete.0 {
+            _ if obstacle.is_some() => Phase::Stalled,
+            _ if self.collection.spec.suspend => Phase::Suspended,
+            Some(true) if self.collection.spec.workload.name.is_some() => Phase::Complete,
+            Some(false) if !runs.is_empty() => Phase::Collecting,
+            _ => Phase::Waiting,
+        };
+        let (ready, stalled) = match obstacle {
+            Some(Obstacle { reason, message }) => {
+                ((Some(false), reason, message.clone()), (Some(true), reason, message))
+            }
+            None => (self.ready(phase), (Some(false), "NotStalled", String::new())),
+        };
+        let verdicts = [
+            (ConditionType::Ready, ready),
+            (ConditionType::Stalled, stalled),
+            (ConditionType::Complete, complete),
+            (ConditionType::Consistent, self.consistent(&runs)),
+            (ConditionType::Lossless, lossless(&runs)),
+            (ConditionType::StoreHealthy, self.store_health()),
+        ];
+        let conditions = verdicts.map(|(kind, (holds, reason, message))| {
+            let status = holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
+            let since = earlier(kind).filter(|condition| condition.status == status);
+            Condition {
+                type_: kind.as_str().into(),
+                status: status.into(),
+                reason: reason.into(),
+                message: message[..message.floor_char_boundary(1024)].into(),
+                observed_generation: self.collection.metadata.generation,
+                last_transition_time: since
+                    .map_or_else(|| whole_seconds(now), |condition| condition.last_transition_time.clone()),
+            }
+        });
+        (phase, conditions.into())
+    }
+
+    fn ready(&self, phase: Phase) -> Verdict {
+        let count = |trouble: Trouble| self.progress.troubles.iter().filter(|other| **other == trouble).count();
+        let (reason, message) = match (phase, self.progress.missing_kind, self.progress.troubles.iter().max().copied())
+        {
+            (Phase::Suspended, ..) => ("Suspended", "No logs are read while spec.suspend is true.".into()),
+            (Phase::Waiting, Some(kind), _) => ("WaitingForKind", format!("The cluster does not serve {kind} yet.")),
+            (Phase::Waiting, ..) => ("WaitingForWorkload", format!("Waiting for {}.", self.describe_workload())),
+            (_, _, Some(trouble @ Trouble::Unreachable)) => {
+                ("KubeletUnreachable", format!("Logs whose kubelet does not answer: {}. Still trying.", count(trouble)))
+            }
+            (_, _, Some(trouble @ Trouble::OutOfInotify)) => (
+                "Polling",
+                format!("Logs read by polling, as their node is out of inotify instances: {}.", count(trouble)),
+            ),
+            (_, _, Some(trouble @ Trouble::AtFollowLimit)) => (
+                "Polling",
+                format!("Logs read by polling, as their node is at --max-follows-per-node: {}.", count(trouble)),
+            ),
+            (Phase::Complete, ..) => ("Complete", "The workload has ended.".into()),
+            _ => ("Collecting", "Collecting.".into()),
+        };
+        (Some(true), reason, message)
+    }
+
+    fn complete(&self, runs: &[&RunSummary], was_complete: bool) -> Verdict {
+        // Deleting a finished pod is a fact to store too, but no reason to reopen the collection.
+        let settling =
+            |run: &&RunSummary| !run.facts_stored || self.busy || self.progress.unsettled.contains(&run.info.uid);
+        let suspended = self.collection.spec.suspend
+            && runs.iter().any(|run| run.gaps.iter().any(|(reason, _)| *reason == GapReason::Suspended));
+        let (holds, reason, message) = match runs {
+            [] if self.progress.expired => (true, "Expired", "The workload has ended, and its logs have expired."),
+            [] => (false, "NoRun", "No workload has been found."),
+            _ if runs.iter().any(|run| run.info.outcome == Outcome::Active) => {
+                (false, "WorkloadActive", "The workload has not ended.")
+            }
+            _ if suspended => (false, "Suspended", "The workload has ended, but reading is suspended."),
+            _ if runs.iter().any(|run| is_active(run)) => {
+                (false, "StreamsLive", "The workload has ended, but some logs have not.")
+            }
+            _ if runs.iter().any(|run| !run.lines_stored) || (!was_complete && runs.iter().any(settling)) => {
+                (false, "Storing", "The workload has ended, and the last of it is being stored.")
+            }
+            _ => (true, "Stored", "The workload has ended, and all that was read is stored."),
+        };
+        (Some(holds), reason, message.into())
+    }
+
+    fn consistent(&self, runs: &[&RunSummary]) -> Verdict {
+        let findings = || runs.iter().flat_map(|run| &run.findings);
+        let worst =
+            findings().min_by_key(|finding| (finding.severity != Severity::Error, finding.first_seen, finding.reason));
+        match (worst, runs.iter().find_map(|run| self.progress.unavailable.get(&run.info.uid))) {
+            (Some(worst), _) => {
+                (Some(false), worst.reason.as_str(), tally(findings().map(|finding| finding.reason.as_str())))
+            }
+            (None, Some(why)) => (None, "StepsUnavailable", format!("Pods are checked, but steps are not: {why}")),
+            (None, None) => (Some(true), "NoInconsistencies", "No status contradicts another.".into()),
+        }
+    }
+
+    fn store_health(&self) -> Verdict {
+        // The error itself stays in the operator's log: it may name buckets and accounts that are not the tenant's.
+        let (reason, message) = match self.health {
+            Health::Healthy => ("StoreHealthy", "The store keeps up."),
+            Health::Slow => ("StoreSlow", "The store is slow to answer. Lines wait in the spool."),
+            Health::Failing => {
+                ("StoreFailing", "The store is failing. Lines wait in the spool; the operator's log has the error.")
+            }
+            Health::SpoolFull => {
+                ("SpoolFull", "The spool or its disk is full. Reading has paused, and resumes where it left off.")
+            }
+            Health::Fenced => {
+                ("Fenced", "Another operator writes to this archive. Stop one of them, and restart the other.")
+            }
+        };
+        (Some(self.health == Health::Healthy), reason, message.into())
+    }
+}
+
+pub(super) fn is_active(run: &RunSummary) -> bool {
+    !run.info.released && (run.info.outcome == Outcome::Active || run.streams_in(StreamState::Live) > 0)
+}
+
+fn lossless(runs: &[&RunSummary]) -> Verdict {
+    let reasons = || runs.iter().flat_map(|run| &run.gaps).map(|(reason, _)| *reason);
+    match reasons().min_by_key(|reason| (!reason.alerts(), *reason == GapReason::EndUnconfirmed, *reason)) {
+        None => (Some(true), "NoGaps", "No output is known to be missing.".into()),
+        Some(worst) => (
+            (worst != GapReason::EndUnconfirmed).then_some(false),
+            worst.as_str(),
+            tally(reasons().map(GapReason::as_str)),
+        ),
+    }
+}
+
+/// `2 Rotated, 1 LogRemoved`
+fn tally<'a>(reasons: impl Iterator<Item = &'a str>) -> String {
+    let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+    reasons.for_each(|reason| *counts.entry(reason).or_default() += 1);
+    counts.iter().map(|(reason, count)| format!("{count} {reason}")).collect::<Vec<_>>().join(", ")
+}
+
+/// As the API server will return it, so that a restart finds nothing to rewrite.
+pub(super) fn whole_seconds(time: Timestamp) -> Time {
+    Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
+}

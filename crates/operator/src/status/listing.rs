@@ -1,0 +1,100 @@
+//! Works out the status, within its size.
+
+use jiff::Timestamp;
+use logcollection_api::{
+    ContainerStateName, ContainerSummary, Inconsistency, LogCollectionStatus, PodSummary, RunStatus, Severity, Totals,
+};
+use serde::Serialize;
+
+use super::Situation;
+use super::conditions::whole_seconds;
+
+const MAX_RUNS: usize = 10;
+const MAX_ENTRIES: usize = 50;
+const MAX_CONTAINERS: usize = 16;
+const MAX_REASON_BYTES: usize = 128;
+/// Each of the two long lists. With ten runs and the conditions, status stays under 64 KiB.
+const LIST_BYTES: usize = 24 << 10;
+
+impl Situation<'_> {
+    pub(super) fn status(&self, previous: &LogCollectionStatus, now: Timestamp) -> LogCollectionStatus {
+        let runs = self.ordered_runs();
+        let mut totals = Totals::default();
+        runs.iter().for_each(|run| totals += run.totals);
+        let (phase, conditions) = self.conditions(previous, now);
+
+        let recent = || runs.iter().take(MAX_RUNS);
+        let pods = recent().flat_map(|run| &run.troubled_pods).chain(recent().flat_map(|run| &run.other_pods));
+        let inconsistencies = runs.iter().flat_map(|run| {
+            let mut findings: Vec<_> = run.findings.iter().collect();
+            findings.sort_by_key(|finding| (finding.severity != Severity::Error, finding.first_seen));
+            findings.into_iter().map(|finding| Inconsistency {
+                reason: finding.reason,
+                severity: finding.severity,
+                run: run.info.name.clone(),
+                pod: finding.pod.clone(),
+                pod_phase: finding.pod_phase.clone(),
+                containers: bounded(&finding.containers),
+                message: finding.message[..finding.message.floor_char_boundary(1024)].into(),
+                first_seen: whole_seconds(finding.first_seen),
+            })
+        });
+        let runs = recent().map(|run| {
+            let mut first_failure = run.first_failure.clone();
+            first_failure.iter_mut().for_each(|failure| shorten(&mut failure.reason));
+            RunStatus {
+                name: run.info.name.clone(),
+                uid: run.info.uid.clone(),
+                outcome: run.info.outcome,
+                attempts: run.attempts,
+                first_failure,
+            }
+        });
+        LogCollectionStatus {
+            observed_generation: self.collection.metadata.generation.unwrap_or_default(),
+            phase: Some(phase),
+            workload: Some(self.describe_workload()),
+            size: Some(bytesize::ByteSize(totals.stored_bytes).display().iec().to_string()),
+            conditions,
+            totals,
+            runs: runs.collect(),
+            pods: that_fit(pods.map(|pod| PodSummary { containers: bounded(&pod.containers), ..pod.clone() })),
+            inconsistencies: that_fit(inconsistencies),
+        }
+    }
+
+    pub(super) fn describe_workload(&self) -> String {
+        let workload = &self.collection.spec.workload;
+        let selector = workload.selector.clone().and_then(|selector| kube::core::Selector::try_from(selector).ok());
+        let which =
+            workload.name.clone().or(selector.map(|selector| selector.to_string())).filter(|which| !which.is_empty());
+        let described = format!("{}/{}", workload.kind, which.as_deref().unwrap_or("*"));
+        described[..described.floor_char_boundary(320)].into()
+    }
+}
+
+fn that_fit<T: Serialize>(entries: impl Iterator<Item = T>) -> Vec<T> {
+    let mut bytes = 0;
+    let fits = |entry: &T| {
+        bytes += serde_json::to_vec(entry).map_or(0, |json| json.len());
+        bytes <= LIST_BYTES
+    };
+    entries.take(MAX_ENTRIES).take_while(fits).collect()
+}
+
+/// Where a pod has too many, those that did not simply succeed are kept.
+fn bounded(containers: &[ContainerSummary]) -> Vec<ContainerSummary> {
+    let mut containers = containers.to_vec();
+    if containers.len() > MAX_CONTAINERS {
+        containers.sort_by_key(|container| {
+            (container.exit_code == Some(0), container.state != ContainerStateName::Terminated)
+        });
+        containers.truncate(MAX_CONTAINERS);
+    }
+    containers.iter_mut().for_each(|container| shorten(&mut container.reason));
+    containers
+}
+
+fn shorten(reason: &mut Option<String>) {
+    reason.iter_mut().for_each(|reason| reason.truncate(reason.floor_char_boundary(MAX_REASON_BYTES)));
+}

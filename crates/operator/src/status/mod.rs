@@ -1,0 +1,82 @@
+//! Tells of a collection: status, Events and gauges. All three are worked out from one `Situation`.
+
+mod conditions;
+mod gauges;
+mod listing;
+mod reporter;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+pub use gauges::Gauges;
+use logcollection_analysis::KindName;
+use logcollection_api::LogCollection;
+use logcollection_archive::{Health, RunSummary};
+pub use reporter::Reporter;
+
+use crate::follow::Trouble;
+use crate::watch::Problem;
+
+pub const MANAGER: &str = "logcollection-operator";
+
+pub struct Situation<'a> {
+    pub collection: &'a LogCollection,
+    pub progress: Progress,
+    pub runs: Vec<Arc<RunSummary>>,
+    pub health: Health,
+    /// The archive is still being rearranged.
+    pub busy: bool,
+}
+
+/// What only the collection's task knows.
+#[derive(Default)]
+pub struct Progress {
+    pub obstacle: Option<Obstacle>,
+    pub missing_kind: Option<KindName>,
+    /// One for each troubled stream.
+    pub troubles: Vec<Trouble>,
+    /// The UIDs of runs with a pod or a finding that may be on its way.
+    pub unsettled: HashSet<String>,
+    /// By run UID, why its steps cannot be checked.
+    pub unavailable: BTreeMap<String, String>,
+    /// A workload that it names has outlived its logs.
+    pub expired: bool,
+}
+
+/// Something that a person must put right.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Obstacle {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Obstacle {
+    pub fn forbidden(verbs: &str, resource: &str, namespace: &str) -> Self {
+        let message = format!(
+            "The operator may not {verbs} {resource} in namespace {namespace}. Grant that to its ServiceAccount, as config/rbac does."
+        );
+        Self { reason: "Forbidden", message }
+    }
+
+    pub fn of_watch(problem: Problem, resource: &str, namespace: &str) -> Option<Self> {
+        match problem {
+            Problem::NoSuchKind => None,
+            Problem::Forbidden => Some(Self::forbidden("list and watch", resource, namespace)),
+            Problem::Failing => {
+                let message = format!("The API server fails to list {resource}. The operator's log has the error.");
+                Some(Self { reason: "WatchFailing", message })
+            }
+        }
+    }
+}
+
+impl Situation<'_> {
+    /// Newest first.
+    fn ordered_runs(&self) -> Vec<&RunSummary> {
+        let mut runs: Vec<&RunSummary> = self.runs.iter().map(Arc::as_ref).collect();
+        runs.sort_by_cached_key(|run| std::cmp::Reverse(run.info.age_order()));
+        runs
+    }
+}

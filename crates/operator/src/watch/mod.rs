@@ -1,0 +1,144 @@
+//! Watches of pods, warning Events and workloads: one of each for a namespace, however many collections it holds, and
+//! none where it holds no collection.
+
+mod feed;
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+pub use feed::{Feed, Snapshot, Subscription, Update};
+use futures::{Stream, StreamExt};
+use k8s_openapi::api::core::v1 as core;
+use kube::api::{ApiResource, DynamicObject};
+use kube::core::GroupVersionKind;
+use kube::runtime::watcher;
+use kube::{Api, Client};
+use logcollection_analysis::{Kind, KindName, Pod, PodEvent, Workload};
+
+use crate::{lock, retry_delay};
+
+const WATCH_SECONDS: u32 = 60;
+/// The server ends each watch after `WATCH_SECONDS`, so a longer silence means that the connection is dead.
+pub const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 15);
+
+/// An API server that has just started refuses everyone until it has read its roles.
+pub const REFUSALS_TO_REPORT: u32 = 5;
+
+pub fn config() -> watcher::Config {
+    watcher::Config::default().timeout(WATCH_SECONDS)
+}
+
+/// The library's own backoff grows to 30 s, in which whole pods come and go.
+pub fn with_backoff<K: Send>(
+    events: impl Stream<Item = watcher::Result<watcher::Event<K>>> + Send,
+) -> impl Stream<Item = watcher::Result<watcher::Event<K>>> + Send {
+    futures::stream::unfold((Box::pin(events), 0, false), |(mut events, failures, failed)| async move {
+        if failed {
+            tokio::time::sleep(retry_delay(failures - 1)).await;
+        }
+        let event = events.next().await?;
+        let state = match &event {
+            Err(_) => (events, failures + 1, true),
+            // It comes before every listing, a failing one too.
+            Ok(watcher::Event::Init) => (events, failures, false),
+            Ok(_) => (events, 0, false),
+        };
+        Some((event, state))
+    })
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Problem {
+    NoSuchKind,
+    Forbidden,
+    Failing,
+}
+
+impl Problem {
+    pub fn of(error: &watcher::Error) -> Self {
+        use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
+        let code = match error {
+            InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status)) => status.code,
+            WatchFailed(kube::Error::Api(status)) | WatchError(status) => status.code,
+            _ => 0,
+        };
+        match code {
+            404 => Self::NoSuchKind,
+            403 => Self::Forbidden,
+            _ => Self::Failing,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Warning {
+    pub pod_uid: String,
+    pub event: PodEvent,
+}
+
+type Shared<K, T> = Mutex<HashMap<K, Weak<Feed<T>>>>;
+
+pub struct Feeds {
+    client: Client,
+    pods: Shared<String, Pod>,
+    warnings: Shared<String, Warning>,
+    workloads: Shared<(String, KindName), Workload>,
+}
+
+impl Feeds {
+    pub fn new(client: Client) -> Self {
+        Self { client, pods: Mutex::default(), warnings: Mutex::default(), workloads: Mutex::default() }
+    }
+
+    pub fn pods(&self, namespace: &str) -> Subscription<Pod> {
+        subscribe(&self.pods, namespace.to_owned(), || {
+            Feed::start(Api::<core::Pod>::namespaced(self.client.clone(), namespace), config(), |pod| {
+                Some(Pod::from(&pod))
+            })
+        })
+    }
+
+    pub fn warnings(&self, namespace: &str) -> Subscription<Warning> {
+        subscribe(&self.warnings, namespace.to_owned(), || {
+            let config = config().fields("type=Warning,involvedObject.kind=Pod");
+            Feed::start(Api::<core::Event>::namespaced(self.client.clone(), namespace), config, |event| {
+                let time = event.first_timestamp.map(|time| time.0).or(event.event_time.map(|time| time.0));
+                let pod_event = PodEvent { reason: event.reason?, message: event.message.unwrap_or_default(), time };
+                Some(Warning { pod_uid: event.involved_object.uid?, event: pod_event })
+            })
+        })
+    }
+
+    pub fn workloads(&self, namespace: &str, kind: &'static dyn Kind) -> Subscription<Workload> {
+        let name = kind.resource();
+        subscribe(&self.workloads, (namespace.to_owned(), name), || {
+            let resource = ApiResource::from_gvk_with_plural(
+                &GroupVersionKind::gvk(name.group, name.version, name.kind),
+                name.plural,
+            );
+            let api = Api::<DynamicObject>::namespaced_with(self.client.clone(), namespace, &resource);
+            // Workloads can be a megabyte each.
+            Feed::start(api, config().page_size(100), move |mut object| {
+                object.metadata.managed_fields = None;
+                object.data.as_object_mut()?.insert("metadata".into(), serde_json::to_value(object.metadata).ok()?);
+                Workload::parse(kind, &object.data).ok()
+            })
+        })
+    }
+}
+
+fn subscribe<K: Eq + Hash, T: Send + Sync + 'static>(
+    feeds: &Shared<K, T>,
+    key: K,
+    start: impl FnOnce() -> Arc<Feed<T>>,
+) -> Subscription<T> {
+    let mut feeds = lock(feeds);
+    Subscription::new(feeds.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+        let feed = start();
+        feeds.retain(|_, feed| feed.strong_count() > 0);
+        feeds.insert(key, Arc::downgrade(&feed));
+        feed
+    }))
+}
