@@ -36,15 +36,27 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [workflows]
     verbs: [get, list, watch]
-  # Read a PyTorchJob's outcome.
+  # Read the outcome of Kubeflow's jobs.
   - apiGroups: [kubeflow.org]
-    resources: [pytorchjobs]
+    resources: [pytorchjobs, tfjobs, xgboostjobs, paddlejobs, jaxjobs, mpijobs]
+    verbs: [get, list, watch]
+  # Read a TrainJob's outcome.
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [trainjobs]
+    verbs: [get, list, watch]
+  # Read a JobSet's outcome, and trace pods through it to their TrainJob.
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [get, list, watch]
+  # Read a RayJob's outcome, and find the cluster of each of its tries.
+  - apiGroups: [ray.io]
+    resources: [rayclusters, rayjobs]
     verbs: [get, list, watch]
   # Read a Volcano Job's retries and outcome.
   - apiGroups: [batch.volcano.sh]
     resources: [jobs]
     verbs: [get, list, watch]
-  # Read a Job's outcome.
+  # Read a Job's outcome, and trace pods through it to the workload that made it.
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch]
