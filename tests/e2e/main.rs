@@ -4,8 +4,10 @@ mod harness;
 
 mod attempts;
 mod examples;
+mod faults;
 mod inconsistencies;
 mod lifecycle;
 mod order;
 mod refusals;
+mod stores;
 mod workloads;

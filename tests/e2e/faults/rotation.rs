@@ -1,0 +1,109 @@
+//! The kubelet rotates a log that is past 10 MiB, looking every 10 s, and serves only the newest file.
+
+use futures::future::join_all;
+
+use super::node_files::{rotations, wait_rotation};
+use super::numbered::{Numbered, wait_read};
+use super::oracle::audit_job;
+use crate::harness::{Operator, Scenario};
+
+const MB: u64 = 1_000_000;
+/// Megabytes a second, and megabytes in all at full size.
+const FLOODS: [(u64, u64); 3] = [(1, 60), (5, 150), (20, 400)];
+/// So many lines of 1,000 bytes get a log rotated.
+const OVER_THE_LIMIT: u64 = 11_000;
+
+/// By default the floods run together, in long lines, and each ends at its first rotation. With
+/// `E2E_FULL_FLOODS=1` they run one by one, to their full size, in lines of 150 bytes.
+#[tokio::test]
+async fn floods_of_1_5_and_20_megabytes_a_second() {
+    let test = Scenario::exclusive().await;
+    let operator = test.start_operator().await;
+    let full_size = std::env::var_os("E2E_FULL_FLOODS").is_some();
+    let floods = FLOODS.map(|(rate, size)| flood(&test, &operator, rate, size, full_size));
+    if full_size {
+        for flood in floods {
+            flood.await;
+        }
+    } else {
+        join_all(floods).await;
+    }
+    eprintln!("peak memory {} MiB", super::limits::peak_memory(&operator) >> 20);
+}
+
+async fn flood(test: &Scenario, operator: &Operator, rate: u64, size: u64, full_size: bool) {
+    let (name, width) = (format!("flood-{rate}"), if full_size { 150 } else { 2000 });
+    let (lines, last) = (Numbered::new(&name, width as usize), size * MB / width);
+    let script = format!("{}; await {name}; {}", lines.burst(1..=1), lines.paced(2..=last, rate * MB / width));
+    lines.run(test, &script).await;
+    test.wait_status(&name, "that it is followed", |status| status.totals.lines == 1).await;
+    test.release(&name);
+
+    wait_rotation(test, &name).await;
+    if !full_size {
+        lines.stop(test).await;
+    }
+    let written = lines.wait_written(test, 2).await;
+    let tally = audit_job(test, operator, &lines, written).await;
+    let rotations = rotations(test, &name);
+    eprintln!("{name}: {} MB, {rotations} rotated files", written * width / MB);
+    // The open follow holds the first file and a last read gets the last, so only files between them can be missed.
+    assert!(tally.has_first && tally.has_last && (rotations > 1 || tally.lost == 0), "{tally:#?}");
+}
+
+#[tokio::test]
+async fn a_line_that_a_rotation_cuts_is_rejoined() {
+    let test = Scenario::new().await;
+    let operator = test.start_operator().await;
+    let lines = Numbered::new("train", 1000);
+    let cut_line = lines.line(OVER_THE_LIMIT + 1);
+    let (start, rest) = cut_line.split_at(500);
+    let script = format!(
+        "{}; await followed; {}; printf '{start}'; await rotated; echo '{rest}'",
+        lines.burst(1..=1),
+        lines.burst(2..=OVER_THE_LIMIT),
+    );
+    lines.run(&test, &script).await;
+    wait_read(&operator, 1).await;
+    test.release("followed");
+    wait_rotation(&test, "train").await;
+    test.release("rotated");
+
+    audit_job(&test, &operator, &lines, OVER_THE_LIMIT + 1).await.assert_whole();
+}
+
+#[tokio::test]
+async fn lines_that_rotate_away_unread_leave_a_gap() {
+    let test = Scenario::new().await;
+    let mut operator = test.start_operator().await;
+    let [resumed, late] = ["resumed", "late"].map(|name| Numbered::new(name, 1000));
+    // A log that was never read shows its rotation only by starting late and fast.
+    let last = OVER_THE_LIMIT + 1500;
+    let script = |lines: &Numbered| {
+        let [first, missed, served] = [1..=10, 11..=OVER_THE_LIMIT, OVER_THE_LIMIT + 1..=last].map(|n| lines.burst(n));
+        format!("{first}; await away; {missed}; sleep 5; await rotated; {served}")
+    };
+    resumed.run(&test, &script(&resumed)).await;
+    test.wait_status("resumed", "ten lines", |status| status.totals.lines == 10).await;
+    operator.terminate().await;
+
+    late.run(&test, &script(&late)).await;
+    test.release("away");
+    for lines in [&resumed, &late] {
+        wait_rotation(&test, &lines.name).await;
+    }
+    test.release("rotated");
+    for lines in [&resumed, &late] {
+        lines.wait_written(&test, last).await;
+    }
+    operator.start().await;
+
+    for lines in [&resumed, &late] {
+        let tally = audit_job(&test, &operator, lines, last).await;
+        assert!(tally.lost > 0 && tally.has_last && tally.gap_reasons() == ["Rotated"], "{tally:#?}");
+        assert!(tally.stream.gaps.iter().all(|gap| gap.after.is_some() && gap.before.is_some()), "{tally:#?}");
+        test.wait_status(&lines.name, "the loss", |status| status.is("Lossless", "False")).await;
+        let labels = [("collection", lines.name.as_str()), ("reason", "Rotated")];
+        operator.wait_metric("logcollection_gaps", &labels, |gaps| gaps == 1.0).await;
+    }
+}
