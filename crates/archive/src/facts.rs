@@ -57,6 +57,11 @@ impl StreamKey {
         Self(format!("{pod_uid}/{container}/#{restart}").into())
     }
 
+    /// `file` tells it from every other file that the container has had.
+    pub fn of_file(pod_uid: &str, container: &str, file: &str) -> Self {
+        Self(format!("{pod_uid}/{container}:files/{file}").into())
+    }
+
     pub fn of_unseen_pod(key: &str) -> Self {
         Self(format!("unseen/{key}").into())
     }
@@ -82,6 +87,9 @@ pub struct StreamFacts {
     /// Only for a pod that was never seen, which has no record of its own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
+    /// For one of Ray's files: its path under `/tmp/ray` when first seen. `restart` then counts the files that had the path before it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -170,7 +178,14 @@ impl Facts {
     }
 
     pub fn streams_of(&self, pod_uid: &str, container: &str) -> impl Iterator<Item = (&StreamKey, &StreamFacts)> {
-        let prefix = StreamKey::of_container(pod_uid, container, "");
+        self.streams_under(StreamKey::of_container(pod_uid, container, ""))
+    }
+
+    pub fn files_of(&self, pod_uid: &str, container: &str) -> impl Iterator<Item = (&StreamKey, &StreamFacts)> {
+        self.streams_under(StreamKey::of_file(pod_uid, container, ""))
+    }
+
+    fn streams_under(&self, prefix: StreamKey) -> impl Iterator<Item = (&StreamKey, &StreamFacts)> {
         let from = self.streams.range(prefix.clone()..).map(|(key, stream)| (key, &**stream));
         from.take_while(move |(key, _)| key.0.starts_with(&*prefix.0))
     }

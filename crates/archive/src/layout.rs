@@ -80,7 +80,15 @@ pub(crate) fn number_of(path: &Path) -> Option<u64> {
 pub(crate) fn new_chunk_name(stream: &StreamFacts, first_record: u64, epoch: u64) -> String {
     let id = stream.container_id.as_deref().and_then(|id| id.rsplit('/').next()).unwrap_or_default();
     let pod = format!("{}_{}", plain(&stream.pod, 100), plain(&stream.pod_uid, 40));
-    let container = format!("{}_{}_{}", plain(&stream.container, 63), stream.restart, plain(id, 12));
+    let container = match &stream.file {
+        Some(path) => format!(
+            "{}_files/{}_{}",
+            plain(&stream.container, 63),
+            plain(path.rsplit('/').next().unwrap_or_default(), 64),
+            stream.restart
+        ),
+        None => format!("{}_{}_{}", plain(&stream.container, 63), stream.restart, plain(id, 12)),
+    };
     format!("chunks/{pod}/{container}/{first_record:012}-{epoch}-{:08x}.log.zst", fastrand::u32(..))
 }
 

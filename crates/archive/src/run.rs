@@ -82,7 +82,17 @@ impl Run {
     }
 
     pub(crate) fn unordered_streams(&self) -> impl Iterator<Item = Stream> {
-        self.facts.streams.iter().map(|(key, facts)| self.stream(key, facts))
+        self.facts.streams.iter().filter(|(_, facts)| facts.file.is_none()).map(|(key, facts)| self.stream(key, facts))
+    }
+
+    /// Ray's files, which are read like streams. Ordered by pod, path and age.
+    pub fn files(&self) -> Vec<Stream> {
+        let files = self.facts.streams.iter().filter(|(_, facts)| facts.file.is_some());
+        let mut files: Vec<Stream> = files.map(|(key, facts)| self.stream(key, facts)).collect();
+        files.sort_by(|Stream { facts: a, .. }, Stream { facts: b, .. }| {
+            (&a.pod, &a.pod_uid, &a.file, a.restart).cmp(&(&b.pod, &b.pod_uid, &b.file, b.restart))
+        });
+        files
     }
 
     fn stream(&self, key: &StreamKey, facts: &Arc<StreamFacts>) -> Stream {

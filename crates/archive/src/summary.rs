@@ -71,7 +71,7 @@ impl Run {
             summary.totals += Totals {
                 lines: stream.lines,
                 bytes: stream.bytes,
-                stored_bytes: stream.stored_bytes,
+
                 gaps: stream.gaps.len() as u64,
                 ..Totals::default()
             };
@@ -79,8 +79,9 @@ impl Run {
             summary.gaps.extend(stream.gaps.iter().map(|gap| (gap.reason, gap.found)));
             summary.last_output = summary.last_output.max(stream.latest);
         }
-        let inconsistencies = summary.findings.len() as u64;
-        summary.totals += Totals { runs: 1, pods: pods.len() as u64, inconsistencies, ..Totals::default() };
+        let (inconsistencies, stored_bytes) = (summary.findings.len() as u64, self.stored.stored_bytes());
+        summary.totals +=
+            Totals { runs: 1, pods: pods.len() as u64, inconsistencies, stored_bytes, ..Totals::default() };
 
         let accused: std::collections::HashSet<&str> =
             self.facts.findings.values().filter_map(|finding| finding.pod_uid.as_deref()).collect();

@@ -19,7 +19,9 @@ const STATUS_LAG: Duration = Duration::from_millis(500);
 const EXIT_LAG: Duration = Duration::from_secs(4);
 /// A first line that takes this long to come was not in the file when we asked.
 const LIVE_WAIT: Duration = Duration::from_secs(1);
-/// The runtime writes longer lines in several records, and a rotation can fall between them.
+/// A shorter line may equal the end of the line before it by chance.
+const TELLING_BYTES: u64 = 16;
+/// The runtime writes longer lines in several records, so a rotation readily cuts them.
 const RUNTIME_PIECE_BYTES: u64 = 16 << 10;
 
 /// The response cannot be used. A later one may be.
@@ -82,13 +84,15 @@ impl<S: Source> Follower<S> {
             self.explain_skipped(skipped, anchor, Some(time))?;
         } else {
             // A follow joins a line that a rotation cuts; a new request gets its rest as a line of its own.
-            let is_rest = self.is_rest_of_last_line(query, time, anchor).await;
-            if is_rest && self.assembler.last_line.length > RUNTIME_PIECE_BYTES {
+            let rest = self.rest_of_last_line(query, time, anchor).await;
+            if rest
+                .is_some_and(|length| length >= TELLING_BYTES || self.assembler.last_line.length > RUNTIME_PIECE_BYTES)
+            {
                 tracker.join();
                 self.assembler.batch.cursor = Some(tracker.place());
                 return Ok(());
             }
-            if !is_rest && self.was_handed_over(anchor, Some(time), waited >= LIVE_WAIT).await {
+            if rest.is_none() && self.was_handed_over(anchor, Some(time), waited >= LIVE_WAIT).await {
                 cut_line = self.handover.take().and_then(|handover| handover.cut_line);
             } else {
                 self.mark_gap(GapReason::Rotated, Some(anchor.time), Some(time));
@@ -134,22 +138,17 @@ impl<S: Source> Follower<S> {
         Ok(())
     }
 
-    async fn is_rest_of_last_line(&mut self, query: Query, time: Timestamp, anchor: Cursor) -> bool {
-        let matters = self.assembler.last_line.length > RUNTIME_PIECE_BYTES || self.handover.is_some();
-        let mid_line =
-            anchor.partial.is_some() || self.handover.as_ref().is_some_and(|handover| handover.cut_line.is_some());
-        if !matters || mid_line {
-            return false;
+    /// The length of the file's only line, if that could be the end of the last stored one. Had more lines followed
+    /// it, the follow that joined the two halves would have sent those too.
+    async fn rest_of_last_line(&mut self, query: Query, time: Timestamp, anchor: Cursor) -> Option<u64> {
+        let cut = self.handover.as_ref().is_some_and(|handover| handover.cut_line.is_some());
+        if self.assembler.last_line.length == 0 || anchor.partial.is_some() || cut {
+            return None;
         }
-        match probe::first_line(&self.source, query.previous).await {
-            Ok(Some((first, sketch))) => first == time && sketch.could_end(&self.assembler.last_line),
-            Ok(None) => false,
-            // The response in hand may be the last that we get, so it is kept, after a gap.
-            Err(_) => {
-                self.handover = None;
-                false
-            }
-        }
+        // The response in hand may be the last that we get, so after a failure it is kept, behind a gap.
+        let only = probe::only_line(&self.source, query.previous).await.inspect_err(|_| self.handover = None);
+        let (first, sketch) = only.ok()??;
+        (first == time && sketch.could_end(&self.assembler.last_line)).then_some(sketch.length)
     }
 
     /// Whether the last follow read its file to the end, and this file is the next. `next` is the time of its first

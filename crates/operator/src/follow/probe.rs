@@ -47,16 +47,19 @@ pub async fn head(source: &impl Source, previous: bool) -> Result<Option<Timesta
     scan(source, query, |piece| time_of(piece).map_or(ControlFlow::Continue(()), ControlFlow::Break)).await
 }
 
-/// The live file's first line, if it is whole.
-pub async fn first_line(source: &impl Source, previous: bool) -> Result<Option<(Timestamp, Sketch)>, SourceError> {
-    let (mut time, mut sketch) = (None, Sketch::default());
+/// The live file's line, if it has just one.
+pub async fn only_line(source: &impl Source, previous: bool) -> Result<Option<(Timestamp, Sketch)>, SourceError> {
+    let (mut time, mut sketch, mut whole) = (None, Sketch::default(), false);
     let visit = |piece: &Piece| {
-        time = time.or(time_of(piece));
+        if whole {
+            return ControlFlow::Break(());
+        }
+        (time, whole) = (time.or(time_of(piece)), piece.ends);
         sketch.extend(&piece.text);
-        if piece.ends { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        ControlFlow::Continue(())
     };
-    let whole = scan(source, Query { previous, ..Query::default() }, visit).await?;
-    Ok(whole.and(time).map(|time| (time, sketch)))
+    let more = scan(source, Query { previous, ..Query::default() }, visit).await?.is_some();
+    Ok(time.filter(|_| whole && !more).map(|time| (time, sketch)))
 }
 
 pub async fn has_line_after(source: &impl Source, previous: bool, time: Timestamp) -> Result<bool, SourceError> {

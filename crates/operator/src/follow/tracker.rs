@@ -7,7 +7,9 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use logcollection_archive::Cursor;
 
-/// Stdout and stderr are stamped apart, so times go backwards by some tens of milliseconds at most.
+/// Stdout and stderr are stamped apart, so times go backwards, by some tens of milliseconds.
+const DISORDER: SignedDuration = SignedDuration::from_millis(250);
+/// How far before the anchor a request starts, so that no line after it is filtered out.
 pub const JITTER: SignedDuration = SignedDuration::from_secs(2);
 /// A log is rotated at most every 10 s, so a skipped file leaves a hole in time at least that wide.
 pub const LEAP: SignedDuration = SignedDuration::from_secs(5);
@@ -105,7 +107,7 @@ impl Tracker {
 
     fn goes_back(&self, time: Timestamp) -> bool {
         time < self.place.time
-            && (self.place.time.duration_since(time) > JITTER || self.recent.iter().any(|(seen, _)| *seen == time))
+            && (self.place.time.duration_since(time) > DISORDER || self.recent.iter().any(|(seen, _)| *seen == time))
     }
 
     /// How many earlier lines carry this time.
