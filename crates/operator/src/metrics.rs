@@ -26,6 +26,7 @@ pub struct Metrics {
     reconciles: IntCounterVec,
     store_errors: IntCounterVec,
     store_seconds: HistogramVec,
+    ready: IntGauge,
     spool_bytes: IntGauge,
     pub spool_capacity: IntGauge,
 }
@@ -60,6 +61,7 @@ impl Metrics {
             reconciles: counter("reconciles_total", "Reconciles of LogCollections", &["result"])?,
             store_errors: counter("store_errors_total", "Failed requests to the store", &["operation"])?,
             store_seconds: register(&registry, HistogramVec::new(latency, &["operation"])?)?,
+            ready: register(&registry, IntGauge::new("ready", "1 once LogCollections have been listed")?)?,
             spool_bytes: register(&registry, IntGauge::new("spool_bytes", "Bytes of lines that wait for the store")?)?,
             spool_capacity: register(&registry, IntGauge::new("spool_capacity_bytes", "The value of --spool-size")?)?,
             registry,
@@ -67,6 +69,9 @@ impl Metrics {
         // A counter that first appears at 1 shows no increase.
         for operation in ["get", "put", "list", "delete"] {
             metrics.store_errors.with_label_values(&[operation]);
+        }
+        for result in ["success", "error"] {
+            metrics.reconciles.with_label_values(&[result]);
         }
         Ok(metrics)
     }
@@ -80,7 +85,8 @@ impl Metrics {
         self.reconciles.with_label_values(&[if succeeded { "success" } else { "error" }]).inc();
     }
 
-    pub fn render(&self, spooled_bytes: u64) -> prometheus::Result<String> {
+    pub fn render(&self, ready: bool, spooled_bytes: u64) -> prometheus::Result<String> {
+        self.ready.set(ready.into());
         self.spool_bytes.set(signed(spooled_bytes));
         TextEncoder::new().encode_to_string(&self.registry.gather())
     }
