@@ -8,3 +8,7 @@ resources:
   - service-account.yaml
   - cluster-role.yaml
   - cluster-role-binding.yaml
+  - ray-files-role.yaml
+  - user-roles.yaml
+  - reviewer.yaml
+  - reader.yaml
