@@ -16,4 +16,7 @@ pub struct Placement {
     pub main_container: Option<String>,
     /// The pod serves other steps, and is meant to be stopped when they end.
     pub daemon: bool,
+    /// A Ray head or worker: its main container has Ray's log folder.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub runs_ray: bool,
 }

@@ -3,6 +3,7 @@
 mod argo;
 mod batch;
 mod pytorch;
+mod ray_cluster;
 mod replicas;
 mod volcano;
 
@@ -17,7 +18,8 @@ use crate::judge::Hearing;
 use crate::{Placement, Pod, PodRecord, UnseenPod, Workload};
 
 /// Where two kinds share a name, the first is meant when no `apiVersion` is given.
-const KINDS: [&dyn Kind; 4] = [&argo::Workflows, &pytorch::PyTorchJobs, &batch::Jobs, &volcano::Jobs];
+const KINDS: [&dyn Kind; 5] =
+    [&argo::Workflows, &pytorch::PyTorchJobs, &batch::Jobs, &volcano::Jobs, &ray_cluster::RayClusters];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct KindName {
@@ -65,10 +67,12 @@ pub(crate) trait Controller: Debug + Send + Sync {
     /// `stored` is the pod's earlier placement. `Placement::workload` is filled in by the caller, here and below.
     fn place(&self, pod: &Pod, stored: Option<&Placement>, known: &[&PodRecord]) -> Placement;
 
-    fn unseen_pods(&self, workload: &Workload, known: &[&PodRecord]) -> Vec<UnseenPod>;
+    fn unseen_pods(&self, _workload: &Workload, _known: &[&PodRecord]) -> Vec<UnseenPod> {
+        Vec::new()
+    }
 
     /// Reports where the workload's status and its pods disagree.
-    fn review(&self, workload: &Workload, pods: &[&PodRecord], hearing: &mut Hearing);
+    fn review(&self, _workload: &Workload, _pods: &[&PodRecord], _hearing: &mut Hearing) {}
 }
 
 pub(crate) fn reads_pod_key(key: &str) -> bool {

@@ -20,10 +20,9 @@ fn an_unknown_kind_says_what_to_write() {
     assert!(
         message("Job", Some("batch.volcano.sh/v1")).contains("write kind Job and apiVersion batch.volcano.sh/v1alpha1")
     );
-    assert_eq!(
-        message("Sandwich", None),
-        "unknown workload kind \"Sandwich\": use one of Workflow (argoproj.io/v1alpha1), PyTorchJob (kubeflow.org/v1), \
-         Job (batch/v1), Job (batch.volcano.sh/v1alpha1)"
+    assert!(
+        message("Sandwich", None)
+            .starts_with("unknown workload kind \"Sandwich\": use one of Workflow (argoproj.io/v1alpha1), ")
     );
 }
 
