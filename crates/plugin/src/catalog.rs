@@ -1,109 +1,142 @@
-//! Finds the collections and runs that the command line means.
+//! Finds the collections that the command line means, and says what there is when there are none.
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, bail};
-use futures::StreamExt;
-use logcollection_archive::{Archive, CollectionId, Run, Store};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use logcollection_archive::{Archive, Store};
+use logcollection_reader::{
+    Choice, CollectionRow, Library, Listing, Log, Problem, Reading, Reason, RunRow, Scope, Start, StreamRow,
+};
 
-use crate::cli::Scope;
+use crate::cli::Location;
 use crate::console::Console;
 use crate::kubeconfig;
 
-const PARALLEL_LOADS: usize = 8;
 const MAX_SUGGESTIONS: usize = 8;
 
 pub struct Catalog {
-    pub archive: Archive,
-    /// `None` is every namespace.
-    namespace: Option<String>,
-    namespace_uid: Option<String>,
+    source: Library,
+    scope: Scope,
 }
 
 impl Catalog {
-    pub fn open(scope: Scope) -> Result<Self> {
-        let location = scope.store.filter(|location| !location.is_empty()).context(
+    pub fn open(location: Location) -> Result<Self> {
+        let store = location.store.filter(|store| !store.is_empty()).context(
             "no store to read; pass the operator's folder or URL as --store, or set LOGCOLLECTION_STORE \
              (reading through the cluster is not supported)",
         )?;
-        let namespace = match scope.namespace.filter(|namespace| !namespace.is_empty()) {
-            _ if scope.all_namespaces => None,
+        let namespace = match location.namespace.filter(|namespace| !namespace.is_empty()) {
+            _ if location.all_namespaces => None,
             Some(namespace) => Some(namespace),
-            None => Some(kubeconfig::default_namespace(scope.kubeconfig.as_deref(), scope.context.as_deref())?),
+            None => Some(kubeconfig::default_namespace(location.kubeconfig.as_deref(), location.context.as_deref())?),
         };
-        Ok(Self { archive: Archive::new(Store::open(&location)?), namespace, namespace_uid: scope.namespace_uid })
+        let scope = Scope { namespace, namespace_uid: location.namespace_uid, name: None };
+        Ok(Self { source: Library::new(Archive::new(Store::open(&store)?)), scope })
     }
 
     pub fn spans_namespaces(&self) -> bool {
-        self.namespace.is_none()
+        self.scope.namespace.is_none()
     }
 
     /// Where it looks, to end a sentence.
     pub fn place(&self) -> String {
-        let place = self.namespace.as_ref().map_or("any namespace".to_owned(), |name| format!("namespace {name}"));
-        self.namespace_uid.iter().fold(place, |place, uid| format!("{place} with UID {uid}"))
+        self.scope.place()
     }
 
-    fn covers(&self, id: &CollectionId) -> bool {
-        self.namespace.as_ref().is_none_or(|namespace| *namespace == id.namespace)
-            && self.namespace_uid.as_ref().is_none_or(|uid| *uid == id.namespace_uid)
+    pub async fn collections(&self, console: &mut Console<'_>) -> Result<Vec<CollectionRow>> {
+        Ok(reported(self.source.collections(&self.scope).await?, console))
     }
 
-    pub async fn collections(&self) -> Result<Vec<CollectionId>> {
-        Ok(self.archive.collections().await?.into_iter().filter(|id| self.covers(id)).collect())
-    }
-
-    /// At least one. A namespace that was deleted and made again may hold the name under each of its UIDs.
-    pub async fn collections_named(&self, name: &str) -> Result<Vec<CollectionId>> {
-        let (mut here, mut elsewhere): (Vec<_>, Vec<_>) =
-            self.archive.collections().await?.into_iter().partition(|id| self.covers(id));
-        if here.iter().any(|id| id.name == name) {
-            here.retain(|id| id.name == name);
-            return Ok(here);
+    pub async fn runs(&self, name: &str, console: &mut Console<'_>) -> Result<Vec<RunRow>> {
+        let mut rows = Vec::new();
+        for scope in self.locate(name).await? {
+            rows.extend(reported(self.explained(name, self.source.runs(&scope).await).await?, console));
         }
-        elsewhere.retain(|id| id.name == name);
-        let hint = if !elsewhere.is_empty() {
-            format!("it is stored in namespace {}", some_of(elsewhere.iter().map(|id| id.namespace.as_str())))
-        } else if !here.is_empty() {
-            format!("there are {}", some_of(here.iter().map(|id| id.name.as_str())))
-        } else {
-            "`list -A` shows what is stored".to_owned()
+        Ok(rows)
+    }
+
+    pub async fn streams(&self, name: &str, choice: &Choice, console: &mut Console<'_>) -> Result<Vec<StreamRow>> {
+        let mut answers = Vec::new();
+        for scope in self.locate(name).await? {
+            answers.push(self.source.streams(&scope, choice).await);
+        }
+        // With -A it is enough that one namespace has the run.
+        if answers.iter().any(Result::is_ok) {
+            answers.retain(|answer| !answer.as_ref().is_err_and(|problem| problem.reason == Reason::NoSuchRun));
+        }
+        let mut rows = Vec::new();
+        for answer in answers {
+            rows.extend(reported(self.explained(name, answer).await?, console));
+        }
+        Ok(rows)
+    }
+
+    /// At least one stream of the newest chosen run.
+    pub async fn log(&self, name: &str, choice: &Choice, reading: &Reading, console: &mut Console<'_>) -> Result<Log> {
+        let scopes = self.locate(name).await?;
+        let [scope] = &scopes[..] else {
+            let namespaces = some_of(scopes.iter().filter_map(|scope| scope.namespace.as_deref()));
+            bail!("several namespaces have a collection named {name} ({namespaces}); choose one with -n");
         };
-        bail!("nothing is stored for a collection named {name} in {}; {hint}", self.place())
+        let log = self.explained(name, self.source.log(scope, choice, reading).await).await?;
+        let Start { run, streams, errors } = &log.start;
+        errors.iter().for_each(|error| console.error(error));
+        ensure!(run.totals.streams > 0, "run {} has no stream: none of its containers has been seen", run.name);
+        ensure!(
+            !streams.is_empty(),
+            "no stream of run {} matches; `streams {name}` shows them all, and --run chooses another run",
+            run.name
+        );
+        Ok(log)
     }
 
-    /// Hands over each run in turn, so that thousands need not be in memory. One that fails to load is reported, and
-    /// does not hide the others.
-    pub async fn visit_runs(
-        &self,
-        collections: &[CollectionId],
-        console: &mut Console<'_>,
-        mut visit: impl FnMut(Run, &mut Console),
-    ) -> Result<()> {
-        for collection in collections {
-            let ids = self.archive.runs(collection).await?;
-            let mut loads = futures::stream::iter(&ids).map(|id| self.archive.load(id)).buffered(PARALLEL_LOADS);
-            while let Some(loaded) = loads.next().await {
-                match loaded {
-                    Ok(Some(run)) => visit(run, console),
-                    Ok(None) => {}
-                    Err(error) => console.error(error),
-                }
-            }
+    /// A scope for each namespace to look in; at least one.
+    async fn locate(&self, name: &str) -> Result<Vec<Scope>> {
+        let scope = Scope { name: Some(name.into()), ..self.scope.clone() };
+        if !self.spans_namespaces() {
+            return Ok(vec![scope]);
         }
-        Ok(())
+        let found = self.source.collections(&scope).await?;
+        let namespaces: BTreeSet<_> = found.items.into_iter().map(|row| row.namespace).collect();
+        if namespaces.is_empty() {
+            let hint = match found.errors.into_iter().next() {
+                Some(error) => error,
+                None => self.hint(name).await,
+            };
+            bail!("nothing is stored for a collection named {name} in {}; {hint}", self.place());
+        }
+        Ok(namespaces.into_iter().map(|namespace| Scope { namespace: Some(namespace), ..scope.clone() }).collect())
+    }
+
+    async fn explained<T>(&self, name: &str, answer: Result<T, Problem>) -> Result<T> {
+        let problem = match answer {
+            Ok(answer) => return Ok(answer),
+            Err(problem) => problem,
+        };
+        Err(match problem.reason {
+            Reason::NoSuchCollection => anyhow!("{problem}; {}", self.hint(name).await),
+            Reason::NoSuchRun => anyhow!("{problem}; `list {name}` shows its runs"),
+            _ => problem.into(),
+        })
+    }
+
+    /// What there is in place of a collection, as far as the reader may know.
+    async fn hint(&self, name: &str) -> String {
+        let anywhere = Scope { name: Some(name.into()), ..Scope::default() };
+        let elsewhere = self.source.collections(&anywhere).await.unwrap_or_default().items;
+        if !elsewhere.is_empty() {
+            return format!("it is stored in namespace {}", some_of(elsewhere.iter().map(|row| &*row.namespace)));
+        }
+        match &self.source.collections(&self.scope).await.unwrap_or_default().items[..] {
+            [] => "`list -A` shows what is stored".to_owned(),
+            here => format!("there are {}", some_of(here.iter().map(|row| &*row.name))),
+        }
     }
 }
 
-pub fn report_damage(run: &Run, console: &mut Console) {
-    run.damage().into_iter().for_each(|damage| console.error(damage));
-}
-
-/// Whether it takes the UID to tell these namespaces apart.
-pub fn has_recreated_namespace(collections: &[CollectionId]) -> bool {
-    collections
-        .windows(2)
-        .any(|ids| ids[0].namespace == ids[1].namespace && ids[0].namespace_uid != ids[1].namespace_uid)
+fn reported<Row>(Listing { items, errors }: Listing<Row>, console: &mut Console) -> Vec<Row> {
+    errors.into_iter().for_each(|error| console.error(error));
+    items
 }
 
 /// A few of the names, for a hint.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::{check, list, logs, streams};
+use crate::{check, export, list, logs, streams};
 
 /// Reads the logs that the LogCollection operator stored, also after the pods are gone.
 #[derive(Parser)]
@@ -13,7 +13,7 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
     #[command(flatten)]
-    pub scope: Scope,
+    pub location: Location,
 }
 
 #[derive(Subcommand)]
@@ -24,13 +24,15 @@ pub enum Command {
     Streams(streams::Args),
     /// Print the logs of a collection's newest run, merged by time
     Logs(logs::Args),
+    /// Write the logs of a collection's newest run to files, a folder for each pod
+    Export(export::Args),
     /// Look for inconsistencies in saved pods and workloads; exits 0 if clean, 1 on findings, 2 on an error
     Check(check::Args),
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Where to read")]
-pub struct Scope {
+pub struct Location {
     /// The operator's store: a folder, or an s3://, gs:// or az:// URL
     #[arg(long, global = true, env = "LOGCOLLECTION_STORE", hide_env_values = true, value_name = "DIR|URL")]
     pub store: Option<String>,

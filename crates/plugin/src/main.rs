@@ -2,9 +2,9 @@
 
 mod catalog;
 mod check;
-mod choice;
 mod cli;
 mod console;
+mod export;
 mod kubeconfig;
 mod list;
 mod logs;
@@ -49,11 +49,12 @@ async fn run(cli: Cli, mut console: Console<'_>) -> Verdict {
     console.finish(result)
 }
 
-async fn dispatch(Cli { scope, command }: Cli, console: &mut Console<'_>) -> Result<()> {
+async fn dispatch(Cli { location, command }: Cli, console: &mut Console<'_>) -> Result<()> {
     match command {
-        Command::List(args) => list::run(&Catalog::open(scope)?, args, console).await,
-        Command::Streams(args) => streams::run(&Catalog::open(scope)?, args, console).await,
-        Command::Logs(args) => logs::run(&Catalog::open(scope)?, args, console).await,
+        Command::List(args) => list::run(&Catalog::open(location)?, args, console).await,
+        Command::Streams(args) => streams::run(&Catalog::open(location)?, args, console).await,
+        Command::Logs(args) => logs::run(&Catalog::open(location)?, args, console).await,
+        Command::Export(args) => export::run(&Catalog::open(location)?, args, console).await,
         Command::Check(args) => check::run(args, console),
     }
 }

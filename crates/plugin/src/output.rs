@@ -1,6 +1,6 @@
 //! Prints rows as a table, JSON or YAML.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::io::Write;
 
 use bytesize::ByteSize;
@@ -81,15 +81,10 @@ pub fn time(time: Option<Timestamp>) -> String {
     cell(time.map(|time| format!("{time:.0}")))
 }
 
-/// The rows in the order of their keys. Equal ones keep their order.
-pub fn sorted<Row>(mut keyed: Vec<(impl Ord, Row)>) -> Vec<Row> {
-    keyed.sort_by(|(left, _), (right, _)| left.cmp(right));
-    keyed.into_iter().map(|(_, row)| row).collect()
-}
-
-pub fn all_distinct(mut values: impl Iterator<Item: Ord>) -> bool {
-    let mut seen = BTreeSet::new();
-    values.all(|value| seen.insert(value))
+/// Whether it takes the UID to tell some of these apart.
+pub fn shares_a_name<'a>(mut objects: impl Iterator<Item = (&'a String, &'a String)>) -> bool {
+    let mut uids = BTreeMap::new();
+    objects.any(|(name, uid)| *uids.entry(name).or_insert(uid) != uid)
 }
 
 pub fn print<Row: Serialize>(

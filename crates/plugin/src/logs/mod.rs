@@ -3,13 +3,12 @@
 mod labels;
 mod printer;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use logcollection_api::StreamState;
-use logcollection_archive::{Entry, Merged, Run};
+use logcollection_reader::{Choice, Event, Reading};
 
 use self::printer::{Printer, Style};
-use crate::catalog::{Catalog, report_damage, some_of};
-use crate::choice::Choice;
+use crate::catalog::Catalog;
 use crate::console::Console;
 
 #[derive(clap::Args)]
@@ -30,19 +29,9 @@ pub struct Args {
 }
 
 pub async fn run(catalog: &Catalog, args: Args, console: &mut Console<'_>) -> Result<()> {
-    let run = newest_run(catalog, &args, console).await?;
-    report_damage(&run, console);
-    let mut streams = run.streams();
-    ensure!(!streams.is_empty(), "run {} has no stream: none of its containers has been seen", run.info().name);
-    streams.retain(|stream| args.choice.takes(stream));
-    ensure!(
-        !streams.is_empty(),
-        "no stream of run {} matches; `streams {}` shows them all, and --run chooses another run",
-        run.info().name,
-        args.name
-    );
-
-    let labels = labels::of(&streams);
+    let mut log = catalog.log(&args.name, &args.choice, &Reading::default(), console).await?;
+    let streams = &log.start.streams;
+    let labels = labels::of(streams);
     if streams.iter().all(|stream| stream.lines == 0) {
         let unstarted = streams.iter().zip(&labels).filter(|(stream, _)| stream.state == StreamState::NeverStarted);
         unstarted.for_each(|(_, label)| console.notice(format_args!("[{label}] never started")));
@@ -53,34 +42,12 @@ pub async fn run(catalog: &Catalog, args: Args, console: &mut Console<'_>) -> Re
         Style::Lines { prefix: args.prefix.unwrap_or(streams.len() > 1), timestamps: args.timestamps }
     };
     let mut printer = Printer::new(console, style, labels);
-    let mut merged = Merged::new(streams.iter().map(|stream| catalog.archive.read(&run, &stream.key)).collect());
-    while let Some((stream, entry)) = merged.next().await {
-        match entry {
-            Ok(Entry::Record(record)) => printer.record(stream, &record)?,
-            Ok(Entry::Gap(gap)) => printer.gap(stream, &gap)?,
-            Err(error) => printer.error(stream, &error)?,
+    while let Some(event) = log.next().await {
+        match event {
+            Event::Record(piece) => printer.record(&piece)?,
+            Event::Gap { stream, gap } => printer.gap(stream, &gap)?,
+            Event::Error { stream, message } => printer.error(stream, &message)?,
         }
     }
     Ok(printer.end_line()?)
-}
-
-async fn newest_run(catalog: &Catalog, args: &Args, console: &mut Console<'_>) -> Result<Run> {
-    let collections = catalog.collections_named(&args.name).await?;
-    ensure!(
-        collections.windows(2).all(|ids| ids[0].namespace == ids[1].namespace),
-        "several namespaces have a collection named {} ({}); choose one with -n",
-        args.name,
-        some_of(collections.iter().map(|id| id.namespace.as_str()))
-    );
-    let mut newest: Option<Run> = None;
-    let consider = |run: Run, console: &mut Console| {
-        if run.info().uid.is_empty() {
-            // Damage took its name and its age, so it may be the run that was meant.
-            report_damage(&run, console);
-        } else if args.choice.takes_run(run.info()) {
-            newest = newest.take().into_iter().chain([run]).max_by_key(|run| run.info().age_order());
-        }
-    };
-    catalog.visit_runs(&collections, console, consider).await?;
-    newest.ok_or_else(|| args.choice.no_such_run(&args.name))
 }

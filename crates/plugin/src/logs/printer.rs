@@ -3,7 +3,7 @@
 use std::io;
 
 use logcollection_api::GapReason;
-use logcollection_archive::{Error, Gap, Record};
+use logcollection_reader::{GapRow, Piece};
 
 use crate::console::Console;
 use crate::terminal::write_harmless_log;
@@ -27,7 +27,8 @@ impl<'a, 'console> Printer<'a, 'console> {
         Self { console, style, labels, in_line: None }
     }
 
-    pub fn record(&mut self, stream: usize, record: &Record) -> io::Result<()> {
+    pub fn record(&mut self, record: &Piece) -> io::Result<()> {
+        let stream = record.stream;
         if self.in_line != Some(stream) {
             self.end_line()?;
             if let Style::Lines { prefix: true, .. } = self.style {
@@ -38,15 +39,15 @@ impl<'a, 'console> Printer<'a, 'console> {
             }
         }
         if self.console.is_terminal && self.style != Style::Raw {
-            write_harmless_log(self.console.out, &record.bytes)?;
+            write_harmless_log(self.console.out, &record.text.0)?;
         } else {
-            self.console.out.write_all(&record.bytes)?;
+            self.console.out.write_all(&record.text.0)?;
         }
-        self.in_line = (!record.ends_line).then_some(stream);
-        if record.ends_line { self.console.out.write_all(b"\n") } else { Ok(()) }
+        self.in_line = record.partial.then_some(stream);
+        if record.partial { Ok(()) } else { self.console.out.write_all(b"\n") }
     }
 
-    pub fn gap(&mut self, stream: usize, gap: &Gap) -> io::Result<()> {
+    pub fn gap(&mut self, stream: usize, gap: &GapRow) -> io::Result<()> {
         self.end_line()?;
         let after = gap.after.map(|time| format!(" after {time}")).unwrap_or_default();
         let before = gap.before.map(|time| format!(" before {time}")).unwrap_or_default();
@@ -55,7 +56,7 @@ impl<'a, 'console> Printer<'a, 'console> {
         Ok(())
     }
 
-    pub fn error(&mut self, stream: usize, error: &Error) -> io::Result<()> {
+    pub fn error(&mut self, stream: usize, error: &str) -> io::Result<()> {
         self.end_line()?;
         self.console.error(format_args!("[{}] {error}", self.labels[stream]));
         Ok(())

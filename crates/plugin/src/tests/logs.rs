@@ -1,5 +1,4 @@
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use logcollection_api::GapReason;
 use logcollection_archive::Gap;
@@ -74,13 +73,6 @@ async fn a_gap_is_told_on_standard_error_and_ends_an_open_line() {
     assert_eq!(store.plugin("streams nightly -o json").await.column("gaps")[0][0]["reason"], "Rotated");
 }
 
-fn chunks_under(path: &Path) -> Vec<PathBuf> {
-    match fs::read_dir(path) {
-        Ok(entries) => entries.flat_map(|entry| chunks_under(&entry.unwrap().path())).collect(),
-        Err(_) => Vec::from_iter(path.to_str().unwrap().ends_with(".log.zst").then(|| path.to_owned())),
-    }
-}
-
 #[tokio::test]
 async fn a_damaged_chunk_is_named_and_the_rest_prints() {
     let store = Fixture::new();
@@ -88,9 +80,8 @@ async fn a_damaged_chunk_is_named_and_the_rest_prints() {
     write(stream(&run, "broken"), &[(1, "lost\n")]);
     write(stream(&run, "sound"), &[(2, "kept\n")]);
     store.depot.flush().await;
-    let chunks = chunks_under(store.folder.path());
-    let chunk = chunks.iter().find(|path| path.to_str().unwrap().contains("/broken_")).unwrap();
-    fs::write(chunk, "not zstd").unwrap();
+    let chunk = store.chunk_of("broken");
+    fs::write(&chunk, "not zstd").unwrap();
     let printed = store.plugin("logs nightly").await;
     assert!(printed.failure().contains(chunk.file_name().unwrap().to_str().unwrap()), "{printed:?}");
     assert_eq!(printed.out, b"[sound/main] kept\n");

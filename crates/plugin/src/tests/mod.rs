@@ -1,10 +1,12 @@
 //! Runs whole commands against an archive that the real writer made.
 
 mod check;
+mod export;
 mod listing;
 mod logs;
 
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -102,6 +104,11 @@ impl Fixture {
         run
     }
 
+    fn chunk_of(&self, pod: &str) -> PathBuf {
+        let is_wanted = |path: &str| path.ends_with(".log.zst") && path.contains(&format!("/{pod}_"));
+        files_under(self.folder.path()).into_iter().find(|path| is_wanted(path.to_str().unwrap())).unwrap()
+    }
+
     fn location(&self) -> &str {
         self.folder.path().to_str().unwrap()
     }
@@ -109,6 +116,13 @@ impl Fixture {
     /// In the namespace `ml`, unless the command has `-A`.
     async fn plugin(&self, command: &str) -> Printed {
         plugin(&command.split(' ').chain(["--store", self.location(), "-n", "ml"]).collect::<Vec<_>>()).await
+    }
+}
+
+fn files_under(path: &Path) -> Vec<PathBuf> {
+    match std::fs::read_dir(path) {
+        Ok(entries) => entries.flat_map(|entry| files_under(&entry.unwrap().path())).collect(),
+        Err(_) => vec![path.to_owned()],
     }
 }
 
@@ -123,6 +137,7 @@ fn stream(run: &RunWriter, pod: &str) -> StreamWriter {
 
 fn placed_stream(run: &RunWriter, pod: &str, container: &str, restart: u32, placement: Placement) -> StreamWriter {
     let pod_uid = format!("{}-{pod}", placement.attempt);
+    let placement = Placement { main_container: Some("main".into()), ..placement };
     let mut record = PodRecord::default();
     (record.pod, record.placement) = (Pod { name: pod.into(), uid: pod_uid.clone(), ..Pod::default() }, placement);
     run.record(Fact::Pod(Arc::new(record)));

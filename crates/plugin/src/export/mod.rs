@@ -1,0 +1,140 @@
+//! `export`: a run's streams as files, laid out as `kubectl ray log` does.
+
+mod destination;
+mod layout;
+mod paths;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use jiff::Timestamp;
+use logcollection_api::StreamState;
+use logcollection_reader::{Choice, Event, Order, Reading, RunRow, StreamRow};
+use serde::Serialize;
+
+use self::destination::Destination;
+use self::layout::MANIFEST;
+use crate::catalog::Catalog;
+use crate::console::Console;
+use crate::output::size;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The collection
+    name: String,
+    /// The folder to write to; it is made if it is missing [default: ./NAME]
+    #[arg(long, value_name = "DIR")]
+    out_dir: Option<PathBuf>,
+    /// Write DIR.tar.gz in place of the folder
+    #[arg(long)]
+    tar: bool,
+    /// Replace files that exist
+    #[arg(long)]
+    overwrite: bool,
+    /// Which of a Ray cluster's pods to export
+    #[arg(long, value_enum, default_value = "all", conflicts_with = "role")]
+    node_type: NodeType,
+    #[command(flatten)]
+    choice: Choice,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum NodeType {
+    All,
+    Head,
+    Worker,
+}
+
+#[derive(Serialize)]
+struct Manifest<'a> {
+    collection: &'a str,
+    exported: Timestamp,
+    run: &'a RunRow,
+    streams: Vec<ExportedStream<'a>>,
+    errors: &'a [String],
+}
+
+#[derive(Serialize)]
+struct ExportedStream<'a> {
+    path: Option<&'a str>,
+    #[serde(flatten)]
+    stream: &'a StreamRow,
+}
+
+pub async fn run(catalog: &Catalog, mut args: Args, console: &mut Console<'_>) -> Result<()> {
+    match args.node_type {
+        NodeType::All => {}
+        NodeType::Head => args.choice.role = Some("head".into()),
+        NodeType::Worker => args.choice.role = Some("worker".into()),
+    }
+    let reading = Reading { order: Order::Stream, files: true };
+    let mut log = catalog.log(&args.name, &args.choice, &reading, console).await?;
+    let mut start = log.start.clone();
+    let paths = layout::paths(&start.streams);
+    let folder = args.out_dir.unwrap_or_else(|| paths::plain(&args.name).into());
+    let mut destination = match args.tar {
+        true => Destination::tarball(&folder, args.overwrite)?,
+        false => Destination::folder(folder, paths.iter().flatten().map(|path| &**path), args.overwrite)?,
+    };
+
+    let progress = progress_bar(start.streams.iter().map(|stream| stream.bytes).sum())?;
+    let mut next = log.next().await;
+    for (index, path) in paths.iter().enumerate() {
+        let mut file = path.as_ref().map(|path| destination.create(path)).transpose()?;
+        while let Some(event) = next.take_if(|event| event.stream() == index) {
+            match (event, &mut file) {
+                (Event::Record(piece), Some(file)) => {
+                    let newline: &[u8] = if piece.partial { b"" } else { b"\n" };
+                    file.write(&piece.text.0)?;
+                    file.write(newline)?;
+                    progress.inc((piece.text.0.len() + newline.len()) as u64);
+                }
+                (Event::Error { message, .. }, _) => {
+                    let error = format!("{}: {message}", path.as_deref().unwrap_or_default());
+                    progress.suspend(|| console.error(&error));
+                    start.errors.push(error);
+                }
+                _ => {}
+            }
+            next = log.next().await;
+        }
+        file.map(|file| destination.add(file)).transpose()?;
+    }
+    progress.finish_and_clear();
+
+    // Last, so that an export that has a manifest is whole.
+    let streams = start.streams.iter().zip(&paths);
+    let streams = streams.map(|(stream, path)| ExportedStream { path: path.as_deref(), stream }).collect();
+    let (collection, exported) = (&args.name, Timestamp::now());
+    let manifest = Manifest { collection, exported, run: &start.run, streams, errors: &start.errors };
+    let mut file = destination.create(MANIFEST)?;
+    file.write((serde_json::to_string_pretty(&manifest)? + "\n").as_bytes())?;
+    destination.add(file)?;
+
+    let (place, files, bytes) = (destination.finish()?, paths.iter().flatten().count(), size(progress.position()));
+    console.notice(format_args!("Exported run {} to {} (logs: {files}, {bytes}).", start.run.name, place.display()));
+    if let Some(caveats) = caveats(&start.run, &start.streams) {
+        console.notice(format_args!("See {MANIFEST} for {caveats}."));
+    }
+    Ok(())
+}
+
+/// Drawn only if standard error is a terminal.
+fn progress_bar(bytes: u64) -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {eta}")?;
+    Ok(ProgressBar::new(bytes).with_style(style).with_finish(ProgressFinish::AndClear))
+}
+
+fn caveats(run: &RunRow, streams: &[StreamRow]) -> Option<String> {
+    let in_state = |state| streams.iter().filter(|stream| stream.state == state).count();
+    let counts = [
+        ("gaps", streams.iter().map(|stream| stream.gaps.len()).sum()),
+        ("logs that are still growing", in_state(StreamState::Live)),
+        ("containers that never started", in_state(StreamState::NeverStarted)),
+        ("inconsistencies", run.inconsistencies.len()),
+    ];
+    let present = counts.iter().filter(|(_, count)| *count > 0).map(|(what, count)| format!("{what} ({count})"));
+    present.reduce(|earlier, next| format!("{earlier}, {next}"))
+}

@@ -1,0 +1,87 @@
+//! What a read of logs yields: a [`Start`], then [`Event`]s.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::rows::Time;
+use crate::{GapRow, RunRow, StreamRow};
+
+/// The run and its chosen streams, as they were when the read began.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Start {
+    pub run: RunRow,
+    /// Events name a stream by its index in this list.
+    pub streams: Vec<StreamRow>,
+    /// What could not be read, and so may be missing from the streams.
+    pub errors: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Event {
+    /// A line, or a piece of one.
+    Record(Piece),
+    /// Output may be missing here.
+    Gap { stream: usize, gap: GapRow },
+    /// Part of the stream could not be read. The rest follows.
+    Error { stream: usize, message: String },
+}
+
+impl Event {
+    pub fn stream(&self) -> usize {
+        match *self {
+            Self::Record(Piece { stream, .. }) | Self::Gap { stream, .. } | Self::Error { stream, .. } => stream,
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Record")]
+pub struct Piece {
+    pub stream: usize,
+    #[schemars(with = "Time")]
+    pub time: Timestamp,
+    /// Without the newline.
+    #[schemars(with = "Spelled")]
+    pub text: Text,
+    /// No newline followed the text.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
+}
+
+/// Any bytes.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "Spelled")]
+pub struct Text(pub Bytes);
+
+/// A string, unless the bytes are not valid UTF-8.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(rename = "Text")]
+enum Spelled {
+    Plain(String),
+    Encoded { base64: String },
+}
+
+impl Serialize for Text {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match str::from_utf8(&self.0) {
+            Ok(text) => serializer.serialize_str(text),
+            Err(_) => Spelled::Encoded { base64: BASE64_STANDARD.encode(&self.0) }.serialize(serializer),
+        }
+    }
+}
+
+impl TryFrom<Spelled> for Text {
+    type Error = base64::DecodeError;
+
+    fn try_from(spelled: Spelled) -> Result<Self, Self::Error> {
+        Ok(Self(match spelled {
+            Spelled::Plain(text) => text.into(),
+            Spelled::Encoded { base64 } => BASE64_STANDARD.decode(base64)?.into(),
+        }))
+    }
+}

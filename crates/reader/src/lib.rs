@@ -1,0 +1,20 @@
+//! The read API: what can be asked of an archive, and the answers. `docs/read-api.md` describes it.
+//!
+//! A [`Library`] answers from an archive. The plugin asks one directly, or the operator's over HTTP, and gets the same
+//! types either way.
+//!
+//! Internal to LogCollection's programs; this crate's items may change in any release.
+
+mod event;
+mod library;
+mod log;
+mod problem;
+mod query;
+mod rows;
+
+pub use event::{Event, Piece, Start, Text};
+pub use library::Library;
+pub use log::Log;
+pub use problem::{Problem, Reason};
+pub use query::{Choice, Order, Reading, Scope};
+pub use rows::{CollectionRow, GapRow, InconsistencyRow, Listing, RunRow, StreamRow};
