@@ -1,0 +1,63 @@
+# Generated from config/rbac/cluster-role.yaml by config/generate. Do not edit.
+# The operator can change no pod and no workload, and can read no Secret.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: logcollection-operator
+rules:
+  # Learn what to collect. `patch` adds and removes the finalizer of `deletionPolicy: Delete`.
+  - apiGroups: [logcollection.dev]
+    resources: [logcollections]
+    verbs: [get, list, watch, patch]
+  # Report progress and inconsistencies.
+  - apiGroups: [logcollection.dev]
+    resources: [logcollections/status]
+    verbs: [patch]
+  # Find a workload's pods, and see their containers start and end.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch]
+  # Read what the containers print.
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  # Keep the warnings about pods. An Event can be the only trace of an eviction.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
+  # Announce inconsistencies. `patch` counts the repeats of an Event.
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  # Archives are filed by namespace UID, so that a new namespace does not inherit the logs of an old namesake.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  # Read a Workflow's steps, retries and outcome.
+  - apiGroups: [argoproj.io]
+    resources: [workflows]
+    verbs: [get, list, watch]
+  # Read the outcome of Kubeflow's jobs.
+  - apiGroups: [kubeflow.org]
+    resources: [pytorchjobs, tfjobs, xgboostjobs, paddlejobs, jaxjobs, mpijobs]
+    verbs: [get, list, watch]
+  # Read a TrainJob's outcome.
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [trainjobs]
+    verbs: [get, list, watch]
+  # Read a JobSet's outcome, and trace pods through it to their TrainJob.
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [get, list, watch]
+  # Read a RayJob's outcome, and find the cluster of each of its tries.
+  - apiGroups: [ray.io]
+    resources: [rayclusters, rayjobs]
+    verbs: [get, list, watch]
+  # Read a Volcano Job's retries and outcome.
+  - apiGroups: [batch.volcano.sh]
+    resources: [jobs]
+    verbs: [get, list, watch]
+  # Read a Job's outcome, and trace pods through it to the workload that made it.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch]

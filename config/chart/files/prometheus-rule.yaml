@@ -1,0 +1,100 @@
+# Generated from alerts.yaml by config/generate. Do not edit.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: logcollection
+  namespace: logcollection-system
+spec:
+  groups:
+    - name: logcollection
+      rules:
+        # The 5 minutes bridge a restart of the operator, which would otherwise resolve the alert and send it again.
+        - alert: LogCollectionInconsistentStatus
+          expr: max by (namespace, collection, reason) (max_over_time(logcollection_inconsistencies[5m])) > 0
+          labels:
+            severity: warning
+          annotations:
+            summary: A workload's status contradicts itself, so its result cannot be trusted.
+            description: "{{ $labels.namespace }}/{{ $labels.collection }} has inconsistencies of reason {{ $labels.reason }}: {{ $value }}."
+            command: kubectl describe lc {{ $labels.collection }} -n {{ $labels.namespace }}
+            runbook: docs/alerts.md#logcollectioninconsistentstatus
+
+        - alert: LogCollectionLogsLost
+          expr: |-
+            max by (namespace, collection, reason) (
+              max_over_time(logcollection_gaps{reason!~"SizeLimit|Suspended|EndUnconfirmed"}[5m])
+            ) > 0
+          labels:
+            severity: warning
+          annotations:
+            summary: Some of a workload's output could not be stored.
+            description: "{{ $labels.namespace }}/{{ $labels.collection }} has gaps of reason {{ $labels.reason }}: {{ $value }}."
+            command: kubectl logcollection streams {{ $labels.collection }} -n {{ $labels.namespace }}
+            runbook: docs/alerts.md#logcollectionlogslost
+
+        - alert: LogCollectionStalled
+          expr: max by (namespace, collection) (logcollection_stalled) > 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: A collection stores nothing until someone acts.
+            description: "{{ $labels.namespace }}/{{ $labels.collection }} is stalled. Its Stalled condition says why."
+            command: kubectl describe lc {{ $labels.collection }} -n {{ $labels.namespace }}
+            runbook: docs/alerts.md#logcollectionstalled
+
+        # One alert for the store, however many collections wait for it. The second half needs no collection at all.
+        - alert: LogCollectionStoreFailing
+          expr: |-
+            count(logcollection_store_healthy == 0)
+            or
+            sum(rate(logcollection_store_errors_total[2m]))
+              / sum(rate(logcollection_store_request_duration_seconds_count[2m])) > 0.5
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: The log store is failing or slow.
+            description: Lines wait in the spool. Once that is full, reading pauses, and what the nodes drop meanwhile is lost.
+            command: kubectl describe lc -A
+            runbook: docs/alerts.md#logcollectionstorefailing
+
+        - alert: LogCollectionSpoolFilling
+          expr: max(logcollection_spool_bytes / logcollection_spool_capacity_bytes) > 0.8
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: Lines arrive faster than the store takes them.
+            description: The spool is {{ $value | humanizePercentage }} full. Reading pauses at 100%.
+            command: kubectl logcollection list -A
+            runbook: docs/alerts.md#logcollectionspoolfilling
+
+        # A burst on a mostly empty disk is no reason to wake anyone, so the forecast counts only below 40%.
+        - alert: LogCollectionVolumeFilling
+          expr: |-
+            min by (volume) (
+              logcollection_volume_free_bytes / logcollection_volume_size_bytes < 0.1
+              or
+              logcollection_volume_free_bytes / logcollection_volume_size_bytes < 0.4
+                and predict_linear(logcollection_volume_free_bytes[6h], 24 * 3600) < 0
+            )
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: The operator's disk is nearly full, or will be within a day.
+            description: The {{ $labels.volume }}'s disk has {{ $value | humanizePercentage }} left.
+            command: kubectl logcollection list -A
+            runbook: docs/alerts.md#logcollectionvolumefilling
+
+        - alert: LogCollectionOperatorAbsent
+          expr: absent(logcollection_ready == 1)
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: No operator is collecting logs, or Prometheus cannot see it.
+            description: The logs of pods that are deleted now are lost, and no other alert of this group can be relied on.
+            command: kubectl describe pods -A -l app.kubernetes.io/name=logcollection
+            runbook: docs/alerts.md#logcollectionoperatorabsent

@@ -1,0 +1,17 @@
+# Generated from config/default/service.yaml by config/generate. Do not edit.
+apiVersion: v1
+kind: Service
+metadata:
+  name: logcollection-operator
+  namespace: logcollection-system
+spec:
+  selector:
+    app.kubernetes.io/name: logcollection
+    app.kubernetes.io/component: operator
+  ports:
+    - name: read
+      port: 8081
+      targetPort: read
+    - name: metrics
+      port: 8080
+      targetPort: metrics

@@ -1,0 +1,35 @@
+{{/* No name depends on the release: the plugin looks for these, and a cluster has one install. */}}
+
+{{- define "logcollection.labels" -}}
+app.kubernetes.io/name: logcollection
+{{- end }}
+
+{{- define "logcollection.podLabels" -}}
+{{ include "logcollection.labels" . }}
+app.kubernetes.io/component: operator
+{{- end }}
+
+{{/*
+Prints the objects of a file in files/, moved to the release's namespace.
+Takes a list: the root context, the file's name, and metadata to add to each object.
+*/}}
+{{- define "logcollection.file" -}}
+{{- $root := index . 0 }}
+{{- $added := index . 2 }}
+{{- $text := $root.Files.Get (printf "files/%s.yaml" (index . 1)) | required "a file is missing: run 'make generate'" }}
+{{- $text = replace "namespace: logcollection-system" (printf "namespace: %q" $root.Release.Namespace) $text }}
+{{- range splitList "\n---\n" (replace "\r" "" $text) }}
+{{- $object := fromYaml . }}
+{{- $_ := merge $object.metadata (dict "labels" (include "logcollection.labels" $root | fromYaml)) }}
+{{- range $key, $value := $added }}
+{{- if $value }}{{ $_ := merge $object.metadata (dict $key $value) }}{{ end }}
+{{- end }}
+---
+{{ toYaml $object }}
+{{- end }}
+{{- end }}
+
+{{/* The labels and annotations of what an uninstall leaves behind. */}}
+{{- define "logcollection.keep" -}}
+{{ omit (.Files.Get "files/keep.yaml" | fromYaml).metadata "name" | toYaml }}
+{{- end }}

@@ -1,0 +1,12 @@
+{{- include "logcollection.file" (list . "service-account" (dict "annotations" .Values.serviceAccountAnnotations)) }}
+{{- range list "cluster-role" "reviewer" "reader" "user-roles" "ray-files-role" }}
+{{- include "logcollection.file" (list $ . dict) }}
+{{- end }}
+{{- range .Values.namespaces }}
+{{- include "logcollection.file" (list $ "collect" (dict "namespace" .)) }}
+{{- else }}
+{{- include "logcollection.file" (list . "cluster-role-binding" dict) }}
+{{- end }}
+{{- range .Values.rayFilesNamespaces }}
+{{- include "logcollection.file" (list $ "ray-files" (dict "namespace" .)) }}
+{{- end }}

@@ -1,0 +1,1 @@
+{{- include "logcollection.file" (list . "service" dict) }}

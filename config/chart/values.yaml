@@ -1,0 +1,77 @@
+# No image is published: build one, and name it here.
+image:
+  repository: logcollection
+  # The chart's appVersion by default.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+store:
+  # An s3://, gs:// or az:// URL. If empty, logs are stored on the volume.
+  url: ""
+  # A Secret whose keys become the operator's variables, such as AWS_ACCESS_KEY_ID.
+  secretName: ""
+
+# Holds the spool, and the logs unless store.url is set. It is kept on uninstall.
+persistence:
+  size: 50Gi
+  # The cluster's default if empty.
+  storageClassName: ""
+  # A claim to use in place of the chart's own.
+  existingClaim: ""
+
+# Serve only these namespaces, which must exist, and get no access to pods elsewhere. All if empty.
+namespaces: []
+# Grant pods/exec in these namespaces, for `rayFiles: true`.
+rayFilesNamespaces: []
+
+# Of the operator's own log: json or text.
+logFormat: json
+# More variables, as in a pod. Each of the operator's flags has one, such as LOGCOLLECTION_MAX_RETENTION.
+env: []
+
+monitoring:
+  # A ServiceMonitor, a PrometheusRule and a Grafana dashboard. Needs the Prometheus Operator's definitions.
+  enabled: false
+  # For those three. kube-prometheus-stack selects by `release`.
+  labels: {}
+
+networkPolicy:
+  enabled: true
+  # Who may scrape the metrics, which name every tenant's collections. Nobody if empty.
+  metricsFrom:
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: monitoring
+    - namespaceSelector:
+        matchLabels:
+          metrics: enabled
+
+# For workload identity.
+serviceAccountAnnotations: {}
+podLabels: {}
+podAnnotations: {}
+
+# No CPU limit: a throttled reader falls behind log rotation, and loses lines.
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+  limits: {memory: 1Gi}
+
+# On OpenShift, set the three IDs to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile:
+    type: RuntimeDefault
+
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+priorityClassName: ""
+# More volumes, as in a pod: a private CA's certificate, say.
+volumes: []
+volumeMounts: []

@@ -1,0 +1,82 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: logcollection-operator
+  namespace: logcollection-system
+spec:
+  # An archive has one writer, and the volume one node.
+  replicas: 1
+  strategy:
+    type: Recreate
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: logcollection
+      app.kubernetes.io/component: operator
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: logcollection
+        app.kubernetes.io/component: operator
+    spec:
+      serviceAccountName: logcollection-operator
+      # The Service's variables would land among the operator's own, which also start with LOGCOLLECTION_.
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        # Otherwise every start waits while the kubelet visits each stored file.
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: operator
+          image: logcollection:0.1.0
+          imagePullPolicy: IfNotPresent
+          args: [run]
+          # With a bucket as the store, the spool is ./spool.
+          workingDir: /var/lib/logcollection
+          env:
+            - name: LOGCOLLECTION_STORE
+              value: /var/lib/logcollection/store
+            - name: LOGCOLLECTION_LOG_FORMAT
+              value: json
+          ports:
+            - name: read
+              containerPort: 8081
+            - name: metrics
+              containerPort: 8080
+          # The port opens once the spool has been read back, which takes a while if it is full.
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 300
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          # No CPU limit: a throttled reader falls behind log rotation, and loses lines.
+          resources:
+            requests: {cpu: 100m, memory: 256Mi}
+            limits: {memory: 1Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - name: data
+              mountPath: /var/lib/logcollection
+      volumes:
+        - name: data
+          persistentVolumeClaim:
+            claimName: logcollection-data

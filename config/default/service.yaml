@@ -1,0 +1,16 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: logcollection-operator
+  namespace: logcollection-system
+spec:
+  selector:
+    app.kubernetes.io/name: logcollection
+    app.kubernetes.io/component: operator
+  ports:
+    - name: read
+      port: 8081
+      targetPort: read
+    - name: metrics
+      port: 8080
+      targetPort: metrics

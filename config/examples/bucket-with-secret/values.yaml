@@ -1,0 +1,3 @@
+store:
+  url: s3://my-bucket/logs
+  secretName: logcollection-store

@@ -1,0 +1,2 @@
+namespaces: [ml, research]
+rayFilesNamespaces: [research]
