@@ -1,5 +1,6 @@
 //! The little that status, metrics and listings need of a run.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -25,6 +26,9 @@ pub struct RunSummary {
     /// How many streams are `Live`, `Complete`, `Incomplete` and `NeverStarted`.
     states: [u64; 4],
     pub last_output: Option<Timestamp>,
+    /// How many of its pods have run Ray, and of how many some of Ray's files are stored.
+    pub ray_pods: usize,
+    pub ray_pods_with_files: usize,
     /// How many of its pods still exist.
     pub present_pods: usize,
     /// The store holds all of its lines.
@@ -66,7 +70,17 @@ impl Run {
             attempts: pods.iter().map(|record| record.placement.attempt.saturating_add(1)).max().unwrap_or(0),
             ..RunSummary::default()
         };
+        let mut ray_pods = HashSet::new();
         for stream in self.unordered_streams() {
+            if stream.placement.runs_ray
+                && stream.facts.absence.is_none()
+                && stream.placement.main_container.as_ref() == Some(&stream.facts.container)
+                && ray_pods.insert(stream.facts.pod_uid.clone())
+            {
+                summary.ray_pods += 1;
+                summary.ray_pods_with_files +=
+                    self.facts.files_of(&stream.facts.pod_uid, &stream.facts.container).take(1).count();
+            }
             summary.count_stream(stream.state);
             summary.totals += Totals {
                 lines: stream.lines,
@@ -83,7 +97,7 @@ impl Run {
         summary.totals +=
             Totals { runs: 1, pods: pods.len() as u64, inconsistencies, stored_bytes, ..Totals::default() };
 
-        let accused: std::collections::HashSet<&str> =
+        let accused: HashSet<&str> =
             self.facts.findings.values().filter_map(|finding| finding.pod_uid.as_deref()).collect();
         pods.sort_by_key(|record| (std::cmp::Reverse(record.placement.attempt), &record.pod.name, record.pod.created));
         let (troubled, others): (Vec<_>, Vec<_>) =

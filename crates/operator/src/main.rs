@@ -7,9 +7,12 @@ mod follow;
 mod janitor;
 mod metrics;
 mod probes;
+mod ray_files;
 mod run;
 mod status;
 mod supervisor;
+#[cfg(test)]
+mod testing;
 mod watch;
 
 use std::process::ExitCode;

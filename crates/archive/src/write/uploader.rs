@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
+use tokio::time::Instant;
 
 use super::collection::PARALLEL_TRANSFERS;
 use super::run_writer::OpenRun;
@@ -100,9 +101,9 @@ impl Uploader {
                     return true;
                 } else if unstored {
                     let gather = if hurry { GATHER_WHEN_PRESSED } else { GATHER };
-                    match gather.checked_sub(first_seen.get_or_insert_with(Instant::now).elapsed()) {
-                        Some(left) => Some(left),
-                        None => return true,
+                    match gather.saturating_sub(first_seen.get_or_insert_with(Instant::now).elapsed()) {
+                        Duration::ZERO => return true,
+                        left => Some(left),
                     }
                 } else if local.has_growing_segments() {
                     Some(GATHER)

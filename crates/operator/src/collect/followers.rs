@@ -3,6 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
+use futures::future::OptionFuture;
+use futures::{FutureExt, TryFutureExt};
 use jiff::Timestamp;
 use logcollection_analysis::{PodRecord, Sighting};
 use logcollection_archive::{Ending, RunWriter, StreamFacts, StreamKey};
@@ -16,6 +18,7 @@ use super::plan::Plan;
 use super::run_info::suspend;
 use crate::follow::{Counters, Follower, Instance, Kubelet, Pace, Slot, Standing, Trouble};
 use crate::lock;
+use crate::ray_files::{Copier, PodShell};
 
 /// What a collection's followers share.
 pub struct Equipment {
@@ -25,10 +28,24 @@ pub struct Equipment {
     pub counters: Counters,
 }
 
+/// The settings that a task starts with. When they change, it is started again.
+struct Orders {
+    redact: Option<Regex>,
+    copies_files: bool,
+}
+
+impl PartialEq for Orders {
+    fn eq(&self, other: &Self) -> bool {
+        self.copies_files == other.copies_files
+            && self.redact.as_ref().map(Regex::as_str) == other.redact.as_ref().map(Regex::as_str)
+    }
+}
+
 struct Task {
     standing: watch::Sender<Standing>,
-    trouble: Arc<Mutex<Option<Trouble>>>,
-    redact: Option<Regex>,
+    /// Of the log, and of Ray's files.
+    troubles: [Arc<Mutex<Option<Trouble>>>; 2],
+    orders: Orders,
     /// Dropping it stops the task.
     running: Option<DropGuard>,
     handle: JoinHandle<()>,
@@ -39,6 +56,8 @@ pub struct Followers {
     tasks: HashMap<StreamKey, Task>,
     /// Interrupted streams whose follower gave up of its own accord.
     given_up: HashSet<StreamKey>,
+    /// By pod UID, the stream whose task was last told to copy Ray's files too.
+    copying: HashMap<String, StreamKey>,
 }
 
 impl Followers {
@@ -53,7 +72,15 @@ impl Followers {
         if stream.absence.is_some() {
             return;
         }
-        let (pod, redact) = (&record.pod, &plan.settings.redact);
+        let (pod, placement) = (&record.pod, &record.placement);
+        if stream.file.is_some() {
+            if !self.copying.get(&pod.uid).is_some_and(|task| self.tasks.contains_key(task)) {
+                suspend(writer, key, Timestamp::now());
+            }
+            return;
+        }
+        let is_ray = placement.runs_ray && placement.main_container.as_ref() == Some(&stream.container);
+        let orders = Orders { redact: plan.settings.redact.clone(), copies_files: is_ray && plan.settings.ray_files };
         let instance = || Instance {
             pod: pod.name.clone(),
             pod_uid: pod.uid.clone(),
@@ -69,9 +96,7 @@ impl Followers {
             if !task.handle.is_finished() {
                 let standing = standing();
                 task.standing.send_if_modified(|known| std::mem::replace(known, standing) != standing);
-                task.running.take_if(|_| {
-                    !wanted || task.redact.as_ref().map(Regex::as_str) != redact.as_ref().map(Regex::as_str)
-                });
+                task.running.take_if(|_| !wanted || task.orders != orders);
                 return;
             }
             if self.tasks.remove(key).is_some_and(|task| task.running.is_some()) {
@@ -85,7 +110,10 @@ impl Followers {
             None if !wanted => suspend(writer, key, Timestamp::now()),
             _ => {
                 self.given_up.remove(key);
-                self.tasks.insert(key.clone(), start(equipment, writer, key, instance(), standing(), redact.clone()));
+                if orders.copies_files && standing().is_running() {
+                    self.copying.insert(pod.uid.clone(), key.clone());
+                }
+                self.tasks.insert(key.clone(), start(equipment, writer, key, instance(), standing(), orders));
             }
         }
     }
@@ -95,7 +123,7 @@ impl Followers {
     }
 
     pub fn troubles(&self) -> impl Iterator<Item = Trouble> {
-        self.tasks.values().filter_map(|task| *lock(&task.trouble))
+        self.tasks.values().flat_map(|task| &task.troubles).filter_map(|trouble| *lock(trouble))
     }
 
     /// Forgets the followers of streams that the run no longer has.
@@ -115,7 +143,7 @@ fn start(
     key: &StreamKey,
     instance: Instance,
     standing: Standing,
-    redact: Option<Regex>,
+    orders: Orders,
 ) -> Task {
     let Equipment { context, namespace, opens, counters } = equipment;
     let source = Kubelet {
@@ -126,13 +154,21 @@ fn start(
         slots: context.follow_slots.clone(),
     };
     let (standing, updates) = watch::channel(standing);
-    let follower = Follower::new(source, instance, writer.stream(key), updates, redact.clone(), counters.clone());
-    let (trouble, stop) = (follower.trouble(), context.shutdown.child_token());
-    let following = follower.run(stop.clone());
-    let handle = tokio::spawn(async move {
-        if let Err(refusal) = following.await {
-            tracing::debug!(%refusal, "a follower stopped");
-        }
+    let (stop, files_trouble) = (context.shutdown.child_token(), Arc::<Mutex<Option<Trouble>>>::default());
+    let copying = orders.copies_files.then(|| {
+        let Instance { pod, pod_uid, container, .. } = instance.clone();
+        let shell =
+            PodShell { pods: kube::Api::namespaced(context.client.clone(), namespace), pod, pod_uid, container };
+        let copier = Copier::new(shell, instance.clone(), writer.clone(), orders.redact.clone());
+        Box::pin(copier.run(updates.clone(), files_trouble.clone(), stop.clone()))
     });
-    Task { standing, trouble, redact, running: Some(stop.drop_guard()), handle }
+    let follower =
+        Follower::new(source, instance, writer.stream(key), updates, orders.redact.clone(), counters.clone());
+    let (troubles, stop_copying) = ([follower.trouble(), files_trouble], stop.clone());
+    let following = follower.run(stop.clone()).inspect_err(move |refusal| {
+        tracing::debug!(%refusal, "a follower stopped");
+        stop_copying.cancel();
+    });
+    let handle = tokio::spawn(futures::future::join(following, OptionFuture::from(copying)).map(drop));
+    Task { standing, troubles, orders, running: Some(stop.drop_guard()), handle }
 }

@@ -87,7 +87,8 @@ pub struct Assembler {
     pub line: Option<OpenLine>,
     /// No newline followed the last record.
     in_line: bool,
-    sketch: Sketch,
+    /// Of the last line that was begun, until it ends.
+    pub open_line: Sketch,
     /// Of the last whole line.
     pub last_line: Sketch,
 }
@@ -99,20 +100,20 @@ impl Assembler {
             batch: Batch::default(),
             line: None,
             in_line,
-            sketch: Sketch::default(),
+            open_line: Sketch::default(),
             last_line: Sketch::default(),
         }
     }
 
     pub fn begin(&mut self, line: OpenLine) {
-        self.sketch.clear();
+        self.open_line.clear();
         self.line = Some(line);
     }
 
     /// Text outside a line that was begun is ignored.
     pub fn push(&mut self, text: &[u8], ends: bool) {
         let Some(mut line) = self.line.take() else { return };
-        self.sketch.extend(text);
+        self.open_line.extend(text);
         let skipped = text.len().min(line.to_skip.try_into().unwrap_or(usize::MAX));
         line.to_skip -= skipped as u64;
         let text = &text[skipped..];
@@ -128,7 +129,7 @@ impl Assembler {
             }
             self.record_held(line, true);
         }
-        std::mem::swap(&mut self.sketch, &mut self.last_line);
+        std::mem::swap(&mut self.open_line, &mut self.last_line);
     }
 
     fn hold(&mut self, line: &mut OpenLine, text: &[u8]) {

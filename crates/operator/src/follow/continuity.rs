@@ -82,6 +82,8 @@ impl<S: Source> Follower<S> {
         let mut cut_line = None;
         if let Some(skipped) = tracker.skipped() {
             self.explain_skipped(skipped, anchor, Some(time))?;
+        } else if self.cut_line().is_some_and(|line| line.extent().0 == time) {
+            // The last follow went from the anchor straight into this line.
         } else {
             // A follow joins a line that a rotation cuts; a new request gets its rest as a line of its own.
             let rest = self.rest_of_last_line(query, time, anchor).await;
@@ -141,14 +143,23 @@ impl<S: Source> Follower<S> {
     /// The length of the file's only line, if that could be the end of the last stored one. Had more lines followed
     /// it, the follow that joined the two halves would have sent those too.
     async fn rest_of_last_line(&mut self, query: Query, time: Timestamp, anchor: Cursor) -> Option<u64> {
-        let cut = self.handover.as_ref().is_some_and(|handover| handover.cut_line.is_some());
-        if self.assembler.last_line.length == 0 || anchor.partial.is_some() || cut {
+        let cut = self.cut_line().is_some();
+        // Lines often end alike, so the rest must also have been written before the follow delivered it.
+        let in_time =
+            self.last_line_took.is_some_and(|took| time.duration_since(anchor.time).unsigned_abs() <= took + LIVE_WAIT);
+        if !cut && (!in_time || anchor.partial.is_some()) {
             return None;
         }
         // The response in hand may be the last that we get, so after a failure it is kept, behind a gap.
         let only = probe::only_line(&self.source, query.previous).await.inspect_err(|_| self.handover = None);
-        let (first, sketch) = only.ok()??;
-        (first == time && sketch.could_end(&self.assembler.last_line)).then_some(sketch.length)
+        let (first, sketch, whole) = only.ok()??;
+        // The follow may have sent both halves of a line that never ended, and joining them again would repeat one.
+        self.handover.take_if(|_| cut && !whole && sketch.could_end(&self.assembler.open_line));
+        (!cut && whole && first == time && sketch.could_end(&self.assembler.last_line)).then_some(sketch.length)
+    }
+
+    fn cut_line(&self) -> Option<&OpenLine> {
+        self.handover.as_ref()?.cut_line.as_ref()
     }
 
     /// Whether the last follow read its file to the end, and this file is the next. `next` is the time of its first

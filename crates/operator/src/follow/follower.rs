@@ -41,6 +41,8 @@ pub struct Counters {
 /// Why a stream is not simply being followed. From mildest to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Trouble {
+    FilesUnreadable,
+    FilesForbidden,
     AtFollowLimit,
     OutOfInotify,
     Unreachable,
@@ -85,6 +87,8 @@ pub struct Follower<S> {
     pub(super) cause: Option<GapReason>,
     pub(super) handover: Option<Handover>,
     pub(super) newer_file: Option<Timestamp>,
+    /// How long the last whole line took to arrive, if a follow sent it.
+    pub(super) last_line_took: Option<Duration>,
     pub(super) peeks: usize,
     /// The last response reached what looked like the log's end, and nothing has failed since.
     ended_normally: bool,
@@ -119,6 +123,7 @@ impl<S: Source> Follower<S> {
             cause: None,
             handover: None,
             newer_file: None,
+            last_line_took: None,
             peeks: 0,
             ended_normally: false,
             tail: None,

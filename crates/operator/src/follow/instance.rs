@@ -42,6 +42,14 @@ pub struct Standing {
     /// Rounded down to the second, as is `finished`.
     pub started: Option<Timestamp>,
     pub finished: Option<Timestamp>,
+    /// Its pod is being deleted.
+    pub leaving: bool,
+}
+
+impl Standing {
+    pub fn is_running(&self) -> bool {
+        self.life == Life::Running
+    }
 }
 
 /// Who else may have answered a request.
@@ -63,11 +71,12 @@ impl Instance {
         let Some(container) = self.container_in(pod).filter(|_| pod.uid == self.pod_uid) else {
             return Standing::default();
         };
-        let may_restart = container.may_restart && !pod.phase.is_finished();
+        let (may_restart, leaving) = (container.may_restart && !pod.phase.is_finished(), pod.deleting);
         let exited = |slot: Slot, exit: &Termination| Standing {
             slot,
             life: Life::Exited,
             may_restart,
+            leaving,
             started: exit.started_at,
             finished: exit.finished_at,
         };
@@ -76,7 +85,7 @@ impl Instance {
                 if self.is(container.container_id.as_ref(), container.restart_count) =>
             {
                 let life = if pod.phase.is_finished() { Life::Doubtful } else { Life::Running };
-                Standing { slot: Slot::Current, life, may_restart, started: *started_at, finished: None }
+                Standing { slot: Slot::Current, life, may_restart, leaving, started: *started_at, finished: None }
             }
             (ContainerState::Terminated(exit), _)
                 if self.is(exit.container_id.as_ref().or(container.container_id.as_ref()), container.restart_count) =>
@@ -91,7 +100,7 @@ impl Instance {
                 if container.restart_count <= self.restart =>
             {
                 let life = if pod.phase.is_finished() { Life::Doubtful } else { Life::Running };
-                Standing { slot: Slot::Current, life, may_restart, started: None, finished: None }
+                Standing { slot: Slot::Current, life, may_restart, leaving, started: None, finished: None }
             }
             _ => Standing::default(),
         }

@@ -1,1 +1,177 @@
+//! A model of a kubelet's `pods/log` for one container, with the faults that real ones have, on tokio's paused clock.
 
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::StreamExt;
+use jiff::Timestamp;
+use logcollection_analysis::{Container, ContainerState, Pod, PodPhase, Termination};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep};
+
+use super::source::{Body, Query, Source, SourceError};
+
+const TICK: Duration = Duration::from_millis(100);
+
+/// One line, or the part of one that is in one file.
+#[derive(Clone, Debug)]
+pub struct Written {
+    pub time: Timestamp,
+    pub text: Vec<u8>,
+    pub ends: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// After so many more bytes, open responses end with an error.
+    Cut(usize),
+    /// They end without one, and new requests fail for so many seconds.
+    Crash(usize, u64),
+    /// They stay open and send nothing more.
+    HalfOpen,
+    /// They send a line every so many milliseconds from now on, and so fall behind by whole files.
+    Slow(u64),
+}
+
+pub struct Node {
+    /// The last is the live one.
+    pub files: Vec<Vec<Written>>,
+    pub pod: Option<Pod>,
+    pub exited: bool,
+    pub faults: Vec<Fault>,
+    pub down_until: Instant,
+    pub follows: usize,
+    pub requests: usize,
+}
+
+#[derive(Clone)]
+pub struct Model {
+    pub node: Arc<Mutex<Node>>,
+    pub may_follow: bool,
+    start: Instant,
+}
+
+impl Model {
+    pub fn new(may_follow: bool) -> Self {
+        let start = Instant::now();
+        let node = Node {
+            files: vec![Vec::new()],
+            pod: None,
+            exited: false,
+            faults: Vec::new(),
+            down_until: start,
+            follows: 0,
+            requests: 0,
+        };
+        let model = Self { node: Arc::new(Mutex::new(node)), may_follow, start };
+        model.show(ContainerState::Running { started_at: Some(model.now()) }, PodPhase::Running);
+        model
+    }
+
+    pub fn now(&self) -> Timestamp {
+        Timestamp::from_second(1_800_000_000).unwrap() + self.start.elapsed()
+    }
+
+    fn show(&self, state: ContainerState, phase: PodPhase) {
+        let container = Container { name: "main".into(), container_id: Some("c".into()), state, ..Default::default() };
+        self.node.lock().unwrap().pod =
+            Some(Pod { uid: "u".into(), phase, containers: vec![container], ..Default::default() });
+    }
+
+    pub fn show_exit(&self) {
+        let finished_at = Timestamp::from_second(self.now().as_second()).ok();
+        self.show(ContainerState::Terminated(Termination { finished_at, ..Default::default() }), PodPhase::Succeeded);
+    }
+
+    pub fn inflict(&self, fault: Fault) {
+        let mut node = self.node.lock().unwrap();
+        if let Fault::Crash(_, seconds) = fault {
+            node.down_until = Instant::now() + Duration::from_secs(seconds);
+        }
+        node.faults.push(fault);
+    }
+
+    async fn serve(
+        self,
+        query: Query,
+        mut file: usize,
+        mut faults_seen: usize,
+        output: mpsc::Sender<Result<Bytes, SourceError>>,
+    ) {
+        let (mut next, mut in_line, mut rotations_seen) = (0, false, file);
+        let (mut ending, mut pace): (Option<(usize, bool)>, _) = (None, None);
+        loop {
+            let faults = self.node.lock().unwrap().faults[faults_seen..].to_vec();
+            faults_seen += faults.len();
+            for fault in faults {
+                match fault {
+                    Fault::Cut(bytes) => ending = ending.or(Some((bytes, true))),
+                    Fault::Crash(bytes, _) => ending = ending.or(Some((bytes, false))),
+                    Fault::HalfOpen => return output.closed().await,
+                    Fault::Slow(millis) => pace = Some(Duration::from_millis(millis)),
+                }
+            }
+            let (written, exited, live) = {
+                let node = self.node.lock().unwrap();
+                let unread = node.files[file][next..].iter().take(if pace.is_some() { 1 } else { usize::MAX });
+                (Vec::from_iter(unread.cloned()), node.exited, node.files.len() - 1)
+            };
+            next += written.len();
+            let pause = pace.filter(|_| !written.is_empty());
+            let mut bytes = Vec::new();
+            for Written { time, text, ends } in written {
+                if query.since.is_none_or(|since| time >= since) {
+                    bytes.extend(format!("{time:.9} ").bytes().filter(|_| !in_line));
+                    bytes.extend(text.into_iter().chain(ends.then_some(b'\n')));
+                }
+                in_line = !ends;
+            }
+            bytes.truncate(
+                ending.map_or(usize::MAX, |(bytes, _)| bytes).min(query.limit_bytes.map_or(usize::MAX, |n| n as usize)),
+            );
+            for part in bytes.chunks(997) {
+                output.send(Ok(Bytes::copy_from_slice(part))).await.ok();
+            }
+            if let Some((_, true)) = ending {
+                output.send(Err(SourceError::Failed("cut".into()))).await.ok();
+            }
+            // As in the real one, the exit is noticed before a rotation, and each rotation reopens the live file.
+            if ending.is_some() || output.is_closed() {
+                return;
+            } else if let Some(pause) = pause {
+                sleep(pause).await;
+            } else if !query.follow || exited {
+                return;
+            } else if rotations_seen < live {
+                (file, next, rotations_seen) = (live, 0, rotations_seen + 1);
+            } else {
+                sleep(TICK).await;
+            }
+        }
+    }
+}
+
+impl Source for Model {
+    async fn open(&self, query: Query) -> Result<Body, SourceError> {
+        sleep(Duration::from_millis(10)).await;
+        let mut node = self.node.lock().unwrap();
+        (node.requests, node.follows) = (node.requests + 1, node.follows + usize::from(query.follow));
+        if Instant::now() < node.down_until {
+            return Err(SourceError::Failed("500".into()));
+        } else if node.pod.is_none() || query.previous {
+            return Err(SourceError::Absent("404".into()));
+        }
+        let (output, mut input) = mpsc::channel(1);
+        tokio::spawn(self.clone().serve(query, node.files.len() - 1, node.faults.len(), output));
+        Ok(futures::stream::poll_fn(move |context| input.poll_recv(context)).boxed())
+    }
+
+    async fn pod(&self) -> Result<Option<Pod>, SourceError> {
+        Ok(self.node.lock().unwrap().pod.clone())
+    }
+
+    fn reserve_follow(&self) -> Option<impl Send + use<>> {
+        self.may_follow.then_some(())
+    }
+}

@@ -47,8 +47,8 @@ pub async fn head(source: &impl Source, previous: bool) -> Result<Option<Timesta
     scan(source, query, |piece| time_of(piece).map_or(ControlFlow::Continue(()), ControlFlow::Break)).await
 }
 
-/// The live file's line, if it has just one.
-pub async fn only_line(source: &impl Source, previous: bool) -> Result<Option<(Timestamp, Sketch)>, SourceError> {
+/// The live file's line, if it has just one, and whether a newline ends it.
+pub async fn only_line(source: &impl Source, previous: bool) -> Result<Option<(Timestamp, Sketch, bool)>, SourceError> {
     let (mut time, mut sketch, mut whole) = (None, Sketch::default(), false);
     let visit = |piece: &Piece| {
         if whole {
@@ -59,7 +59,7 @@ pub async fn only_line(source: &impl Source, previous: bool) -> Result<Option<(T
         ControlFlow::Continue(())
     };
     let more = scan(source, Query { previous, ..Query::default() }, visit).await?.is_some();
-    Ok(time.filter(|_| whole && !more).map(|time| (time, sketch)))
+    Ok(time.filter(|_| !more).map(|time| (time, sketch, whole)))
 }
 
 pub async fn has_line_after(source: &impl Source, previous: bool, time: Timestamp) -> Result<bool, SourceError> {

@@ -65,6 +65,8 @@ struct Reading {
     /// Time spent waiting for the source since the last line began.
     waited: Duration,
     stamped: bool,
+    /// The age of the response when the present line began.
+    line_began: Duration,
 }
 
 impl<S: Source> Follower<S> {
@@ -78,6 +80,7 @@ impl<S: Source> Follower<S> {
             splitter: Splitter::default(),
             opened: Instant::now(),
             waited: Duration::ZERO,
+            line_began: Duration::ZERO,
             stamped,
         };
         let mut silent_since;
@@ -163,6 +166,7 @@ impl<S: Source> Follower<S> {
 
     async fn take_piece(&mut self, reading: &mut Reading, piece: &Piece, age: Duration) -> Result<(), End> {
         if let Some(start) = piece.start {
+            reading.line_began = age;
             let Reading { query, tracker, waited, stamped, .. } = reading;
             let waited = std::mem::take(waited);
             *stamped |= start != Start::Unstamped;
@@ -181,6 +185,9 @@ impl<S: Source> Follower<S> {
                     self.assembler.begin(OpenLine::new(tracker.place(), 0));
                 }
             }
+        }
+        if piece.ends && self.assembler.line.is_some() {
+            self.last_line_took = reading.query.follow.then(|| age.saturating_sub(reading.line_began));
         }
         self.assembler.push(&piece.text, piece.ends);
         Ok(())

@@ -1,1 +1,286 @@
+//! The follower against a model of the kubelet: whatever happens, each line is stored once, or a gap says that it is not.
 
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use logcollection_archive::{Ending, Entry, StreamKey};
+use prometheus::IntCounter;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::model::{Fault, Model, Written};
+use super::{Counters, Follower, Instance, Standing};
+use crate::testing::Bench;
+
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    Print(usize),
+    /// A line stamped so many microseconds before the last; 0 makes a twin.
+    PrintBack(i64),
+    PrintHuge,
+    Wait(u64),
+    /// It first waits out the 10 s that kubelets leave between rotations, printing if `busy`.
+    Rotate {
+        busy: bool,
+        cuts_line: bool,
+    },
+    Fault(Fault),
+    /// kill -9, and a new start after so many milliseconds.
+    KillOperator(u64),
+}
+
+struct World {
+    model: Model,
+    bench: Bench,
+    standing: watch::Sender<Standing>,
+    follower: Option<JoinHandle<()>>,
+    printed: Vec<Vec<u8>>,
+    rotated: Instant,
+}
+
+fn instance() -> Instance {
+    Instance { pod_uid: "u".into(), container: "main".into(), container_id: Some("c".into()), ..Default::default() }
+}
+
+fn key() -> StreamKey {
+    StreamKey::of_container("u", "main", "c")
+}
+
+impl World {
+    async fn new(may_follow: bool) -> Self {
+        let (bench, standing) = (Bench::new().await, watch::Sender::default());
+        let mut world = Self {
+            model: Model::new(may_follow),
+            bench,
+            standing,
+            follower: None,
+            printed: Vec::new(),
+            rotated: Instant::now(),
+        };
+        world.publish();
+        world.start();
+        // What rotates away before the first read cannot be known, so each story starts with a line that is read.
+        world.take(Step::Print(1)).await;
+        sleep(Duration::from_secs(3)).await;
+        world
+    }
+
+    fn publish(&self) {
+        self.standing.send_replace(
+            self.model.node.lock().unwrap().pod.as_ref().map(|pod| instance().standing(pod)).unwrap_or_default(),
+        );
+    }
+
+    fn start(&mut self) {
+        let counter = IntCounter::new("unused", "unused").unwrap();
+        let counters = Counters { lines: counter.clone(), bytes: counter.clone(), reconnects: counter };
+        let follower = Follower::new(
+            self.model.clone(),
+            instance(),
+            self.bench.run.stream(&key()),
+            self.standing.subscribe(),
+            None,
+            counters,
+        );
+        self.follower = Some(tokio::spawn(async { follower.run(CancellationToken::new()).await.unwrap() }));
+    }
+
+    fn write(&self, time: Timestamp, text: &[u8], ends: bool) {
+        self.model.node.lock().unwrap().files.last_mut().unwrap().push(Written { time, text: text.into(), ends });
+    }
+
+    fn next_line(&mut self, padding: usize) -> Vec<u8> {
+        self.printed.push(format!("#{0} {1} {0}", self.printed.len(), "x".repeat(padding)).into_bytes());
+        self.printed.last().unwrap().clone()
+    }
+
+    async fn print(&mut self, padding: usize) {
+        sleep(Duration::from_millis(1)).await;
+        let line = self.next_line(padding);
+        self.write(self.model.now(), &line, true);
+    }
+
+    async fn take(&mut self, step: Step) {
+        match step {
+            Step::Print(lines) => {
+                for _ in 0..lines {
+                    self.print(40).await;
+                }
+            }
+            Step::PrintBack(micros) => {
+                self.print(40).await;
+                let line = self.next_line(40);
+                self.write(self.model.now() - SignedDuration::from_micros(micros), &line, true);
+            }
+            Step::PrintHuge => self.print(200_000).await,
+            Step::Wait(millis) => sleep(Duration::from_millis(millis)).await,
+            Step::Rotate { busy, cuts_line } => {
+                while self.rotated.elapsed() < Duration::from_secs(10) {
+                    sleep(Duration::from_millis(500)).await;
+                    if busy {
+                        self.print(40).await;
+                    }
+                }
+                // Only a file with something in it is rotated.
+                self.print(40).await;
+                sleep(Duration::from_millis(1)).await;
+                let line = cuts_line.then(|| self.next_line(60));
+                line.iter().for_each(|line| self.write(self.model.now(), &line[..30], false));
+                self.model.node.lock().unwrap().files.push(Vec::new());
+                self.rotated = Instant::now();
+                sleep(Duration::from_millis(1)).await;
+                line.iter().for_each(|line| self.write(self.model.now(), &line[30..], true));
+            }
+            Step::Fault(fault) => self.model.inflict(fault),
+            Step::KillOperator(millis) => {
+                self.follower.take().unwrap().abort();
+                sleep(Duration::from_millis(millis)).await;
+                self.start();
+            }
+        }
+    }
+
+    /// Returns the stored lines, with `None` for each gap.
+    async fn finish(&mut self, last_words: bool, deleted: bool) -> Vec<Option<Vec<u8>>> {
+        if last_words {
+            sleep(Duration::from_millis(1)).await;
+            let line = self.next_line(5);
+            self.write(self.model.now(), &line, false);
+        }
+        self.model.node.lock().unwrap().exited = true;
+        sleep(Duration::from_millis(300)).await;
+        self.model.show_exit();
+        self.model.node.lock().unwrap().pod.take_if(|_| deleted);
+        self.publish();
+        tokio::time::timeout(Duration::from_secs(600), self.follower.take().unwrap()).await.unwrap().unwrap();
+        assert!(matches!(
+            (self.bench.run.position(&key()).ending, deleted),
+            (Some(Ending::Finished), _) | (Some(_), true)
+        ));
+
+        let (mut lines, mut line) = (Vec::new(), Vec::new());
+        for entry in self.bench.entries(&key()).await {
+            match entry {
+                Entry::Record(record) => {
+                    line.extend(record.bytes);
+                    lines.extend(record.ends_line.then(|| Some(std::mem::take(&mut line))));
+                }
+                Entry::Gap(_) => {
+                    lines.extend((!line.is_empty()).then(|| Some(std::mem::take(&mut line))).into_iter().chain([None]))
+                }
+            }
+        }
+        lines.extend((!line.is_empty()).then_some(Some(line)));
+        lines
+    }
+
+    /// Returns how many gaps there are.
+    fn check(&self, stored: &[Option<Vec<u8>>]) -> usize {
+        let (mut expected, mut after_gap) = (0, false);
+        for (at, line) in stored.iter().enumerate() {
+            let Some(line) = line else {
+                after_gap = true;
+                continue;
+            };
+            let shown = String::from_utf8_lossy(&line[..line.len().min(80)]);
+            match self.printed.iter().position(|printed| printed == line) {
+                Some(number) => {
+                    assert!(
+                        number == expected || (number > expected && after_gap),
+                        "{shown} where #{expected} was due"
+                    );
+                    (expected, after_gap) = (number + 1, false);
+                }
+                None => {
+                    assert!(after_gap || stored.get(at + 1) == Some(&None), "a fragment with no gap beside it: {shown}")
+                }
+            }
+        }
+        assert!(expected == self.printed.len() || after_gap, "it ends before #{expected} with no gap");
+        stored.iter().filter(|line| line.is_none()).count()
+    }
+}
+
+/// Returns the number of gaps.
+fn play(steps: &[Step], may_follow: bool, last_words: bool, deleted: bool) -> usize {
+    tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap().block_on(async {
+        fastrand::seed(1);
+        let mut world = World::new(may_follow).await;
+        for step in steps {
+            world.take(*step).await;
+        }
+        let stored = world.finish(last_words, deleted).await;
+        world.check(&stored)
+    })
+}
+
+fn harmless_step() -> impl Strategy<Value = Step> {
+    prop_oneof![
+            4 => (1..30usize).prop_map(Step::Print),
+            2 => prop_oneof![Just(0), 1..45_000i64].prop_map(|micros| Step::PrintBack(if micros % 1000 == 0 { 0 } else { micros })),
+            1 => Just(Step::PrintHuge),
+            4 => (0..3000u64).prop_map(Step::Wait),
+            2 => prop_oneof![0..300usize, 0..250_000usize].prop_map(|bytes| Step::Fault(Fault::Cut(bytes))),
+            2 => (0..300usize, 1..4u64).prop_map(|(bytes, seconds)| Step::Fault(Fault::Crash(bytes, seconds))),
+            1 => Just(Step::Fault(Fault::HalfOpen)),
+    1 => (100..1900u64).prop_map(|millis| Step::Fault(Fault::Slow(millis))),
+            2 => (0..5000u64).prop_map(Step::KillOperator),
+        ]
+}
+
+fn any_step() -> impl Strategy<Value = Step> {
+    prop_oneof![
+        4 => harmless_step(),
+        1 => any::<(bool, bool)>().prop_map(|(busy, cuts_line)| Step::Rotate { busy, cuts_line }),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3879), failure_persistence: None, ..ProptestConfig::with_cases(64) })]
+
+    #[test]
+    fn without_rotation_no_fault_loses_or_repeats_a_line(
+        steps in prop::collection::vec(harmless_step(), 0..25),
+        (may_follow, last_words) in (prop::bool::weighted(0.8), any::<bool>()),
+    ) {
+        prop_assert_eq!(play(&steps, may_follow, last_words, false), 0);
+    }
+
+    #[test]
+    fn with_rotation_and_deletion_each_line_is_stored_once_or_a_gap_stands_for_it(
+        steps in prop::collection::vec(any_step(), 0..25),
+        (may_follow, last_words, deleted) in (prop::bool::weighted(0.8), any::<bool>(), prop::bool::weighted(0.3)),
+    ) {
+        play(&steps, may_follow, last_words, deleted);
+    }
+}
+
+#[test]
+fn a_rotation_that_is_followed_leaves_no_gap_however_the_container_ends() {
+    for (busy, cuts_line) in [(true, true), (true, false), (false, true), (false, false)] {
+        for after in [
+            &[][..],
+            &[Step::Print(3)],
+            &[Step::Wait(500)],
+            &[Step::Wait(60_000)],
+            &[Step::Wait(60_000), Step::Print(1)],
+        ] {
+            let steps = [&[Step::Rotate { busy, cuts_line }], after].concat();
+            assert_eq!(play(&steps, true, false, false), 0, "{steps:?}");
+        }
+    }
+}
+
+#[test]
+fn a_quiet_container_costs_one_follow_and_ever_fewer_checks() {
+    tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap().block_on(async {
+        let world = World::new(true).await;
+        sleep(Duration::from_secs(3600)).await;
+        let node = world.model.node.lock().unwrap();
+        assert!(node.follows == 1 && (10..40).contains(&node.requests), "{} {}", node.follows, node.requests);
+    });
+}

@@ -1,0 +1,146 @@
+//! Restarts, rivals, trimming and removal.
+
+use logcollection_api::{GapReason, StreamState};
+use object_store::memory::InMemory;
+
+use super::*;
+
+#[tokio::test(start_paused = true)]
+async fn lines_are_readable_from_the_spool_and_a_reader_follows_them_into_the_store() {
+    let folder = tempfile::tempdir().unwrap();
+    let depot = depot(store(folder.path()), None);
+    let run = open(&depot).await;
+    depot.collection(&collection()).set_max_size(512 << 10);
+    write_up_to(&run, 3000, 100).await;
+    assert!(files(folder.path(), ".segment").len() > 1 && files(folder.path(), ".zst").is_empty());
+
+    let (archive, mut early) = (Archive::new(store(folder.path())), Read::default());
+    let mut reader = archive.read(&archive.load(&run_id()).await.unwrap().unwrap(), &key());
+    early.more(&mut reader, 10).await;
+    write_up_to(&run, 3500, 100).await;
+    finish(&depot, &run).await;
+    assert!(files(folder.path(), ".segment").is_empty());
+    early.more(&mut reader, usize::MAX).await;
+    early.assert_whole(3000);
+    read(store(folder.path())).await.assert_whole(3500);
+}
+
+#[test]
+fn a_finished_streams_small_chunks_become_one_and_strays_are_swept() {
+    let folder = tempfile::tempdir().unwrap();
+    for life in 1..=3 {
+        process(async {
+            let depot = depot(store(folder.path()), None);
+            write_up_to(&open(&depot).await, life * 10, 10).await;
+            depot.flush().await;
+        });
+    }
+    let chunks = files(folder.path(), ".zst");
+    assert_eq!(chunks.len(), 3);
+    for stray in ["000000000030-3-0badc0de.log.zst", "000000000030-3-0badc0de.log.zst#1"] {
+        std::fs::write(chunks[0].with_file_name(stray), "left by a crash").unwrap();
+    }
+    process(async {
+        let depot = depot(store(folder.path()), None);
+        finish(&depot, &open(&depot).await).await;
+        read(store(folder.path())).await.assert_whole(30);
+    });
+    assert_eq!(files(chunks[0].parent().unwrap(), "").len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn past_its_size_a_run_keeps_its_start_and_end_around_one_gap() {
+    let folder = tempfile::tempdir().unwrap();
+    let depot = depot(store(folder.path()), None);
+    let run = open(&depot).await;
+    depot.collection(&collection()).set_max_size(100_000);
+    for end in [15_000, 30_000] {
+        write_up_to(&run, end, 100).await;
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    finish(&depot, &run).await;
+
+    let Read { numbers, gaps, errors } = read(store(folder.path())).await;
+    let [(at, gap)] = &gaps[..] else { panic!("{gaps:?} {errors:?}") };
+    assert_eq!(gap.reason, GapReason::SizeLimit);
+    assert!(*at > 0 && numbers.iter().copied().eq((0..*at as u64).chain(gap.record..30_000)));
+    let summary = depot.collection(&collection()).summaries().into_values().next().unwrap();
+    let on_disk: u64 = files(folder.path(), ".zst").iter().map(|path| path.metadata().unwrap().len()).sum();
+    assert!((50_000..=100_000).contains(&on_disk), "{on_disk}");
+    assert_eq!((summary.totals.lines, summary.totals.stored_bytes), (numbers.len() as u64, on_disk));
+    assert_eq!(summary.streams_in(StreamState::Incomplete), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_writer_that_was_overtaken_stops_and_damages_nothing() {
+    let (bucket, spools) =
+        (Store::over(Arc::new(InMemory::new()), None), [(); 2].map(|()| tempfile::tempdir().unwrap()));
+    let (old, new) = (depot(bucket.clone(), Some(spools[0].path())), depot(bucket.clone(), Some(spools[1].path())));
+    let old_run = open(&old).await;
+    write_up_to(&old_run, 10, 10).await;
+    finish(&old, &old_run).await;
+    write_up_to(&old_run, 50, 10).await;
+
+    let new_run = open(&new).await;
+    write_up_to(&new_run, 30, 10).await;
+    finish(&new, &new_run).await;
+    old.flush().await;
+
+    assert_eq!(old.collection(&collection()).health(), Health::Fenced);
+    assert_eq!(old_run.stream(&key()).try_append(&Batch::default()), Err(Refusal::Closed));
+    read(bucket).await.assert_whole(30);
+}
+
+#[test]
+fn lines_spooled_without_word_from_the_store_give_way_to_those_it_holds() {
+    let (folder, spool) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    process(async {
+        let depot = depot(store(folder.path()), None);
+        write_up_to(&open(&depot).await, 20, 10).await;
+        depot.flush().await;
+    });
+    process(async {
+        let depot = depot(store(folder.path()), Some(spool.path()));
+        // Nothing here yields, so the store has not been asked yet.
+        let run = depot.collection(&collection()).open(&run_id());
+        declare(&run);
+        write_up_to(&run, 5, 5).await;
+        let blind = run.stream(&key());
+        until(|| run.reloads() > 0).await;
+        assert_eq!((blind.check(), run.position(&key()).lines), (Err(Refusal::Moved), 20));
+        write_up_to(&run, 25, 5).await;
+        read(store(folder.path())).await.assert_whole(25);
+    });
+}
+
+#[test]
+fn a_purge_outlasts_a_crash_and_spares_later_data() {
+    let folder = tempfile::tempdir().unwrap();
+    process(async {
+        let depot = depot(store(folder.path()), None);
+        let run = open(&depot).await;
+        write_up_to(&run, 100, 10).await;
+        finish(&depot, &run).await;
+        drop(depot.collection(&collection()).purge().unwrap());
+        assert!(run.is_removed());
+        let later = depot.collection(&collection()).open(&run_id());
+        declare(&later);
+        write_up_to(&later, 7, 7).await;
+    });
+    assert_eq!(files(folder.path(), ".zst").len(), 1, "the crash was meant to come before the removal");
+    for _ in 0..2 {
+        process(async {
+            let depot = depot(store(folder.path()), None);
+            finish(&depot, &open(&depot).await).await;
+            read(store(folder.path())).await.assert_whole(7);
+        });
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_writer_on_one_folder_is_refused_whatever_its_spool() {
+    let (folder, spool) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let first = depot(store(folder.path()), None);
+    let second = Depot::open(store(folder.path()), Some(spool.path()), first.limits().clone());
+    assert!(matches!(second, Err(Error::Locked(_))));
+}

@@ -1,0 +1,10 @@
+//! Copies Ray's log folder out of a running container as it grows. Each file is stored as a stream of its own.
+
+mod copier;
+mod folder;
+mod growth;
+#[cfg(test)]
+mod tests;
+
+pub use copier::Copier;
+pub use folder::PodShell;

@@ -1,0 +1,56 @@
+//! A real archive in a temporary folder, for unit tests.
+
+use std::time::Duration;
+
+use logcollection_archive::{
+    Archive, CollectionId, Depot, Entry, Fact, Limits, Run, RunId, RunInfo, RunWriter, Store, StreamKey,
+};
+
+pub struct Bench {
+    pub run: RunWriter,
+    archive: Archive,
+    _folder: tempfile::TempDir,
+}
+
+impl Bench {
+    pub async fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::create(folder.path().to_str().unwrap()).unwrap();
+        let limits = Limits {
+            spool_bytes: 1 << 30,
+            roll_after: Duration::from_secs(3600),
+            max_retention: None,
+            namespace_quota: None,
+        };
+        let id = CollectionId { namespace: "ml".into(), namespace_uid: "n".into(), name: "train".into() };
+        let collection = Depot::open(store.clone(), None, limits).unwrap().collection(&id);
+        let run = collection.open(&RunId::new(id, "train", "r"));
+        while run.reloads() == 0 {
+            collection.changed().await;
+        }
+        run.record(Fact::Run(RunInfo { name: "train".into(), uid: "r".into(), ..RunInfo::default() }));
+        Self { run, archive: Archive::new(store), _folder: folder }
+    }
+
+    pub async fn load(&self) -> Run {
+        self.archive.load(self.run.id()).await.unwrap().unwrap()
+    }
+
+    pub async fn entries(&self, key: &StreamKey) -> Vec<Entry> {
+        let (mut reader, mut entries) = (self.archive.read(&self.load().await, key), Vec::new());
+        while let Some(entry) = reader.next().await {
+            entries.push(entry.unwrap());
+        }
+        entries
+    }
+
+    pub async fn raw(&self, key: &StreamKey) -> Vec<u8> {
+        let mut raw = Vec::new();
+        for entry in self.entries(key).await {
+            if let Entry::Record(record) = entry {
+                raw.extend(record.bytes.into_iter().chain(record.ends_line.then_some(b'\n')));
+            }
+        }
+        raw
+    }
+}
