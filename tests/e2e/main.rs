@@ -6,6 +6,7 @@ mod attempts;
 mod examples;
 mod faults;
 mod inconsistencies;
+mod install;
 mod lifecycle;
 mod order;
 mod refusals;

@@ -1,0 +1,144 @@
+# For `promtool test rules`.
+rule_files: [../../../config/monitoring/alerts.yaml]
+tests:
+  - name: an inconsistency alerts once, through a restart of the operator, until it heals
+    interval: 1m
+    input_series:
+      - series: logcollection_inconsistencies{namespace="ml", collection="train", reason="FailedWithoutTermination", pod="old"}
+        values: 0 2 2 stale
+      - series: logcollection_inconsistencies{namespace="ml", collection="train", reason="FailedWithoutTermination", pod="new"}
+        values: _x5 2 2 0x10
+    alert_rule_test:
+      - {eval_time: 0m, alertname: LogCollectionInconsistentStatus}
+      - eval_time: 1m
+        alertname: LogCollectionInconsistentStatus
+        exp_alerts: &inconsistent
+          - exp_labels: {severity: warning, namespace: ml, collection: train, reason: FailedWithoutTermination}
+            exp_annotations:
+              summary: A workload's status contradicts itself, so its result cannot be trusted.
+              description: "ml/train has inconsistencies of reason FailedWithoutTermination: 2."
+              command: kubectl describe lc train -n ml
+              runbook: docs/alerts.md#logcollectioninconsistentstatus
+      - {eval_time: 4m, alertname: LogCollectionInconsistentStatus, exp_alerts: *inconsistent}
+      - {eval_time: 6m, alertname: LogCollectionInconsistentStatus, exp_alerts: *inconsistent}
+      - {eval_time: 13m, alertname: LogCollectionInconsistentStatus}
+
+  - name: only gaps that nobody asked for alert
+    interval: 1m
+    input_series:
+      - {series: 'logcollection_gaps{namespace="ml", collection="train", reason="Rotated"}', values: 3 3}
+      - {series: 'logcollection_gaps{namespace="ml", collection="train", reason="LogRemoved"}', values: 0 0}
+      - {series: 'logcollection_gaps{namespace="ml", collection="train", reason="SizeLimit"}', values: 1 1}
+      - {series: 'logcollection_gaps{namespace="ml", collection="train", reason="Suspended"}', values: 1 1}
+      - {series: 'logcollection_gaps{namespace="ml", collection="train", reason="EndUnconfirmed"}', values: 1 1}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: LogCollectionLogsLost
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: ml, collection: train, reason: Rotated}
+            exp_annotations:
+              summary: Some of a workload's output could not be stored.
+              description: "ml/train has gaps of reason Rotated: 3."
+              command: kubectl logcollection streams train -n ml
+              runbook: docs/alerts.md#logcollectionlogslost
+
+  - name: a stall alerts if it lasts
+    interval: 1m
+    input_series:
+      - {series: 'logcollection_stalled{namespace="ml", collection="train"}', values: 1x10}
+      - {series: 'logcollection_stalled{namespace="ml", collection="mended"}', values: 1x3 0x6}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: LogCollectionStalled}
+      - eval_time: 6m
+        alertname: LogCollectionStalled
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: ml, collection: train}
+            exp_annotations:
+              summary: A collection stores nothing until someone acts.
+              description: ml/train is stalled. Its Stalled condition says why.
+              command: kubectl describe lc train -n ml
+              runbook: docs/alerts.md#logcollectionstalled
+
+  - name: a failing store is one alert, whether collections or errors show it, and stray errors are none
+    interval: 1m
+    input_series:
+      - {series: 'logcollection_store_healthy{namespace="ml", collection="a"}', values: 1x9 0x9 1x30}
+      - {series: 'logcollection_store_healthy{namespace="ml", collection="b"}', values: 1x9 0x9 1x30}
+      - {series: 'logcollection_store_errors_total{operation="put"}', values: 0+1x29 39+10x10}
+      - {series: 'logcollection_store_request_duration_seconds_count{operation="put"}', values: 0+10x40}
+    alert_rule_test:
+      - {eval_time: 12m, alertname: LogCollectionStoreFailing}
+      - eval_time: 16m
+        alertname: LogCollectionStoreFailing
+        exp_alerts: &failing
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: The log store is failing or slow.
+              description: Lines wait in the spool. Once that is full, reading pauses, and what the nodes drop meanwhile is lost.
+              command: kubectl describe lc -A
+              runbook: docs/alerts.md#logcollectionstorefailing
+      - {eval_time: 28m, alertname: LogCollectionStoreFailing}
+      - {eval_time: 38m, alertname: LogCollectionStoreFailing, exp_alerts: *failing}
+
+  - name: a spool alerts when it stays nearly full
+    interval: 1m
+    input_series:
+      - {series: logcollection_spool_bytes, values: 50x6 95 95 10 90x10}
+      - {series: logcollection_spool_capacity_bytes, values: 100x20}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: LogCollectionSpoolFilling}
+      - eval_time: 16m
+        alertname: LogCollectionSpoolFilling
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Lines arrive faster than the store takes them.
+              description: The spool is 90% full. Reading pauses at 100%.
+              command: kubectl logcollection list -A
+              runbook: docs/alerts.md#logcollectionspoolfilling
+
+  - name: a disk alerts when nearly full or soon full, and not when steady or mostly empty
+    interval: 1m
+    input_series:
+      - {series: 'logcollection_volume_free_bytes{volume="spool"}', values: 50x20}
+      - {series: 'logcollection_volume_free_bytes{volume="store"}', values: 320-1x20}
+      - {series: 'logcollection_volume_free_bytes{volume="steady"}', values: 200x20}
+      - {series: 'logcollection_volume_free_bytes{volume="bursting"}', values: 900-10x20}
+      - {series: 'logcollection_volume_size_bytes{volume="spool"}', values: 1000x20}
+      - {series: 'logcollection_volume_size_bytes{volume="store"}', values: 1000x20}
+      - {series: 'logcollection_volume_size_bytes{volume="steady"}', values: 1000x20}
+      - {series: 'logcollection_volume_size_bytes{volume="bursting"}', values: 1000x20}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: LogCollectionVolumeFilling
+        exp_alerts:
+          - exp_labels: {severity: warning, volume: spool}
+            exp_annotations:
+              summary: The operator's disk is nearly full, or will be within a day.
+              description: The spool's disk has 5% left.
+              command: kubectl logcollection list -A
+              runbook: docs/alerts.md#logcollectionvolumefilling
+          - exp_labels: {severity: warning, volume: store}
+            exp_annotations:
+              summary: The operator's disk is nearly full, or will be within a day.
+              description: The store's disk has 30% left.
+              command: kubectl logcollection list -A
+              runbook: docs/alerts.md#logcollectionvolumefilling
+
+  - name: an operator alerts when it is gone or not ready, and not when it restarts
+    interval: 1m
+    input_series:
+      - {series: logcollection_ready, values: 1 stale _ 0 1x5 0x9 1 stale}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: LogCollectionOperatorAbsent}
+      - {eval_time: 9m, alertname: LogCollectionOperatorAbsent}
+      - eval_time: 16m
+        alertname: LogCollectionOperatorAbsent
+        exp_alerts: &absent
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No operator is collecting logs, or Prometheus cannot see it.
+              description: The logs of pods that are deleted now are lost, and no other alert of this group can be relied on.
+              command: kubectl describe pods -A -l app.kubernetes.io/name=logcollection
+              runbook: docs/alerts.md#logcollectionoperatorabsent
+      - {eval_time: 27m, alertname: LogCollectionOperatorAbsent, exp_alerts: *absent}

@@ -1,0 +1,107 @@
+//! How Argo CD and Flux judge a collection. Neither is run: the shipped script is, and Flux's rule is restated here.
+
+use serde_json::{Value, json};
+
+use super::{documents, items, kustomize, read, run, text};
+use crate::harness::{Scenario, batch};
+
+const REPOSITORY: &str = "config/gitops/repository";
+
+fn lua_literal(value: &Value) -> String {
+    let table = |entries: Vec<String>| format!("{{{}}}", entries.join(","));
+    match value {
+        Value::Null => "nil".into(),
+        Value::String(string) => format!("[==[{string}]==]"),
+        Value::Array(values) => table(values.iter().map(lua_literal).collect()),
+        Value::Object(fields) => {
+            table(fields.iter().map(|(key, value)| format!("[{key:?}]={}", lua_literal(value))).collect())
+        }
+        Value::Bool(_) | Value::Number(_) => value.to_string(),
+    }
+}
+
+/// The status and the message. Argo CD runs Lua 5.1 without most of its library, so the script gets only `ipairs`.
+fn argo_cd_health(object: &Value) -> (String, String) {
+    let settings = &documents(&read("config/gitops/argocd-cm.yaml"))[0]["data"];
+    let script = lua_literal(&settings["resource.customizations.health.logcollection.dev_LogCollection"]);
+    let program = format!(
+        "local health = setfenv(assert(loadstring({script})), {{ipairs = ipairs, obj = {}}})()
+         io.write(health.status, ' ', health.message)",
+        lua_literal(object)
+    );
+    let answer = run("lua5.1", &["-e", &program]);
+    answer.split_once(' ').map(|(status, message)| (status.into(), message.into())).unwrap()
+}
+
+/// As kstatus, the library that Flux uses, decides.
+fn flux_health(object: &Value) -> &'static str {
+    let is = |kind: &str, status: &str| {
+        let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+        conditions.any(|condition| condition["type"] == kind && condition["status"] == status)
+    };
+    let seen = &object["status"]["observedGeneration"];
+    if (!seen.is_null() && *seen != object["metadata"]["generation"]) || is("Reconciling", "True") {
+        "InProgress"
+    } else if is("Stalled", "True") {
+        "Failed"
+    } else if is("Ready", "False") || is("Ready", "Unknown") {
+        "InProgress"
+    } else {
+        "Current"
+    }
+}
+
+#[tokio::test]
+async fn a_collection_is_healthy_before_its_job_exists_and_after_it_fails() {
+    let test = Scenario::new().await;
+    let mut operator = test.operator().await;
+    let committed = documents(&read(&format!("{REPOSITORY}/teams/ml/collection.yaml"))).remove(0);
+    let created = test.create(committed).await;
+    let assert_health = async |argo_cd: &str, flux: &str| {
+        let object = test.get(&created).await.unwrap();
+        let (status, message) = argo_cd_health(&object);
+        assert_eq!((status.as_str(), flux_health(&object)), (argo_cd, flux), "{object:#}");
+        message
+    };
+    assert_health("Progressing", "InProgress").await;
+
+    operator.start().await;
+    test.wait_phase("train", "Waiting").await;
+    assert_health("Healthy", "Current").await;
+
+    let mut job = batch::job("train-1", test.script("echo failing; exit 1"));
+    job["metadata"]["labels"] = json!({"app": "train"});
+    test.create(job).await;
+    let status = test.wait_status("train", "a stored run", |status| status.is("Complete", "True")).await;
+    assert_eq!(status.runs[0].outcome.as_deref(), Some("Failed"));
+    assert_health("Healthy", "Current").await;
+    let now = test.get(&created).await.unwrap();
+    assert_eq!((&now["spec"], &now["metadata"]["generation"]), (&created["spec"], &json!(1)));
+    let owners = items(&now["metadata"]["managedFields"]).iter().filter(|entry| !entry["fieldsV1"]["f:spec"].is_null());
+    assert_eq!(owners.count(), 1, "{now:#}");
+
+    // A status about the spec before the edit says nothing of the edit.
+    operator.terminate().await;
+    test.patch(&created, json!({"spec": {"workload": {"kind": "job"}}})).await;
+    assert_health("Progressing", "InProgress").await;
+    operator.start().await;
+    test.wait_phase("train", "Stalled").await;
+    assert!(assert_health("Degraded", "Failed").await.contains("Job"));
+}
+
+#[test]
+fn every_path_that_the_example_repository_syncs_builds() {
+    let syncs = ["flux/kustomizations.yaml", "argocd/applications.yaml"]
+        .map(|file| documents(&read(&format!("{REPOSITORY}/clusters/{file}"))));
+    for sync in syncs.iter().flatten() {
+        let path = sync["spec"].get("path").unwrap_or(&sync["spec"]["source"]["path"]);
+        let objects = kustomize(&format!("{REPOSITORY}/{}", text(path)));
+        for check in sync["spec"]["healthChecks"].as_array().into_iter().flatten() {
+            let is_checked = |object: &Value| {
+                object["kind"] == check["kind"]
+                    && ["name", "namespace"].iter().all(|key| object["metadata"][key] == check[key])
+            };
+            assert!(objects.iter().any(is_checked), "{check}");
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! The operator as a pod, from the manifests as they are shipped.
+
+use std::fs;
+
+use anyhow::ensure;
+use serde_json::{Value, json};
+
+use super::{run, text};
+use crate::harness::{Scenario, batch, cluster, eventually};
+
+const HOME: &str = "--namespace=logcollection-system";
+const OPERATOR: &str = "system:serviceaccount:logcollection-system:logcollection-operator";
+const PODS: &str = "--selector=app.kubernetes.io/component=operator";
+const KEPT: [&str; 3] =
+    ["namespace/logcollection-system", "pvc/logcollection-data", "crd/logcollections.logcollection.dev"];
+const COUNT_UNTIL_STOPPED: &str = "n=0; until [ -e /shared/stop ]; do echo $((n += 1)); sleep 0.05; done; echo last $n";
+
+#[track_caller]
+fn kubectl(args: &[&str]) -> String {
+    cluster::stdout(cluster::kubectl(&[&[HOME], args].concat()))
+}
+
+/// Lays the image out as the Dockerfile does, and loads it under the name that the manifests use.
+fn load_image() {
+    let folder = tempfile::tempdir_in(cluster::state()).unwrap();
+    let root = folder.path().to_str().unwrap();
+    let programs = ["logcollection-operator", "kubectl-logcollection"].map(cluster::program);
+    let script = |path| cluster::repository(path).display().to_string();
+    run(&script("config/image/assemble"), &[root, programs[0].to_str().unwrap(), programs[1].to_str().unwrap()]);
+    let name = concat!("logcollection:", env!("CARGO_PKG_VERSION"));
+    run(&script("tests/cluster/cluster"), &["image", name, root, "logcollection-operator"]);
+}
+
+/// Stands in for a provisioner. Unlike a hostPath, a local volume is handed to the pod's `fsGroup`.
+fn provide_volume(test: &Scenario) {
+    fs::create_dir(test.path("volume")).unwrap();
+    let on_node = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": ["node"]});
+    let volume = json!({
+        "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "logcollection"},
+        "spec": {
+            "capacity": {"storage": "1Ti"}, "accessModes": ["ReadWriteOnce"], "local": {"path": test.path("volume")},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [on_node]}]}},
+        },
+    });
+    fs::write(test.path("volume.json"), volume.to_string()).unwrap();
+    kubectl(&["create", "--filename", test.path("volume.json").to_str().unwrap()]);
+}
+
+/// Puts back what the other tests share, however this one ends.
+struct Restore;
+
+impl Drop for Restore {
+    fn drop(&mut self) {
+        let attempt = |args: &[&str]| cluster::kubectl(&[&[HOME], args].concat());
+        if std::thread::panicking() {
+            for evidence in [attempt(&["describe", "pods,pvc,replicasets"]), attempt(&["logs", PODS, "--tail=80"])] {
+                eprintln!("{}", String::from_utf8_lossy(&evidence.stdout));
+            }
+        }
+        attempt(&["label", KEPT[0], KEPT[1], KEPT[2], "logcollection.dev/keep-"]);
+        attempt(&["delete", "deployments,services,pvc,secrets", "--all", "--cascade=foreground", "--timeout=60s"]);
+        attempt(&["delete", "pv/logcollection", "--timeout=60s"]);
+        attempt(&["apply", "--server-side", "--force-conflicts", "--kustomize", "config/rbac"]);
+    }
+}
+
+/// Waits until exactly one operator pod exists and is ready, and returns its name.
+async fn ready_pod() -> String {
+    eventually("the operator's pod", async || {
+        let pods: Value = serde_json::from_str(&kubectl(&["get", "pods", PODS, "--output=json"]))?;
+        let ready = pods["items"][1].is_null() && pods["items"][0]["status"]["containerStatuses"][0]["ready"] == true;
+        ensure!(ready, "its status is {}", pods["items"][0]["status"]);
+        Ok(text(&pods["items"][0]["metadata"]["name"]).into())
+    })
+    .await
+}
+
+async fn wait_uninstalled() {
+    eventually("the operator's pod to go", async || {
+        ensure!(kubectl(&["get", "pods", PODS, "--output=name"]).is_empty(), "it is still there");
+        Ok(())
+    })
+    .await;
+}
+
+fn logs(test: &Scenario, collection: &str, more: &[&str]) -> String {
+    let plugin = cluster::program("kubectl-logcollection");
+    run(plugin.to_str().unwrap(), &[&["logs", collection, "--raw", "-n", &test.namespace], more].concat())
+}
+
+/// Asks the API server. `request` is such as `get pods/log`.
+async fn may(test: &Scenario, user: &str, request: &str, namespace: &str) -> bool {
+    let (verb, resource) = request.split_once(' ').unwrap();
+    let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+    let group = if resource == "logcollections" { "logcollection.dev" } else { "" };
+    let attributes =
+        json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource, "namespace": namespace});
+    let review = serde_json::to_vec(&json!({"spec": {"user": user, "resourceAttributes": attributes}})).unwrap();
+    let reviews = kube::core::Request::new("/apis/authorization.k8s.io/v1/subjectaccessreviews");
+    let answer: Value = test.client.request(reviews.create(&Default::default(), review).unwrap()).await.unwrap();
+    answer["status"]["allowed"] == true
+}
+
+#[tokio::test]
+async fn the_built_in_roles_gain_collections_and_the_operator_gets_exec_only_where_granted() {
+    let test = Scenario::new().await;
+    let requests =
+        ["list logcollections", "get logcollections/log", "create logcollections", "patch logcollections/status"];
+    for (role, allowed) in [("view", 2), ("edit", 3), ("admin", 3)] {
+        test.kubectl(&["create", "rolebinding", role, "--clusterrole", role, "--user", role]);
+        eventually(&format!("the rights of {role}"), async || {
+            for (index, request) in requests.iter().enumerate() {
+                ensure!(may(&test, role, request, &test.namespace).await == (index < allowed), "wrong: {request}");
+            }
+            Ok(())
+        })
+        .await;
+    }
+    for request in ["get secrets", "patch pods", "delete pods", "get pods/exec", "create pods/exec", "get nodes/proxy"]
+    {
+        assert!(!may(&test, OPERATOR, request, &test.namespace).await, "{request}");
+    }
+    test.kubectl(&["apply", "--filename", "config/grants/ray-files.yaml"]);
+    for request in ["get pods/exec", "create pods/exec"] {
+        eventually(request, async || {
+            ensure!(may(&test, OPERATOR, request, &test.namespace).await, "it is refused");
+            Ok(())
+        })
+        .await;
+        assert!(!may(&test, OPERATOR, request, "default").await, "{request}");
+    }
+}
+
+/// Alone, because this operator serves every namespace, and uninstalling takes away the other operators' account.
+#[tokio::test]
+async fn no_line_is_lost_to_a_deleted_pod_an_uninstall_or_a_move_to_helm() {
+    load_image();
+    let test = Scenario::exclusive().await;
+    let _restore = Restore;
+    provide_volume(&test);
+    let store = test.path("volume/store").display().to_string();
+
+    kubectl(&["apply", "--kustomize", "config/default"]);
+    let job = test.create(batch::job("train", test.script(COUNT_UNTIL_STOPPED))).await;
+    // The policy under which a careless uninstall would purge the logs.
+    let collection = test.collect_with(&job, json!({"deletionPolicy": "Delete"})).await;
+    let first = ready_pod().await;
+    test.wait_status("train", "some lines", |status| status.totals.lines > 0).await;
+    let own_log = kubectl(&["logs", &first]);
+    let entries = Vec::from_iter(own_log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
+    assert!(entries.iter().any(|entry| entry["message"] == "collecting" && entry["level"] == "INFO"), "{own_log}");
+
+    kubectl(&["delete", "pod", &first]);
+    assert_ne!(ready_pod().await, first);
+    test.release("stop");
+    let status = test.wait_phase("train", "Complete").await;
+    assert!(status.is("Lossless", "True"), "{status:#?}");
+    let printed = test.kubectl(&["logs", "job/train", "--tail=-1"]);
+    assert_eq!(status.totals.lines, printed.lines().count() as u64);
+    test.delete(&job).await;
+    assert_eq!(logs(&test, "train", &["--store", &store]), printed);
+
+    kubectl(&["delete", "--kustomize", "config/default", "--selector=!logcollection.dev/keep"]);
+    let careless = cluster::kubectl(&["delete", "--kustomize", "config/default", "--ignore-not-found", "--wait=false"]);
+    assert_eq!(
+        String::from_utf8_lossy(&careless.stderr).matches("deletes stored logs").count(),
+        KEPT.len(),
+        "{careless:?}"
+    );
+    wait_uninstalled().await;
+
+    let only_here = format!("--set=namespaces={{{}}}", test.namespace);
+    run("helm", &["install", "logcollection", "config/chart", HOME, "--take-ownership", &only_here]);
+    test.collect(&test.create(batch::job("later", test.script("echo later"))).await).await;
+    ready_pod().await;
+    test.wait_phase("later", "Complete").await;
+    assert!(!may(&test, OPERATOR, "get pods/log", "default").await);
+    assert_eq!(logs(&test, "later", &["--store", &store]), "later\n");
+
+    run("helm", &["uninstall", "logcollection", HOME]);
+    wait_uninstalled().await;
+    assert_eq!(kubectl(&[&["get", "--output=jsonpath={..deletionTimestamp}"][..], &KEPT].concat()), "");
+    assert_eq!(logs(&test, "train", &["--store", &store]), printed);
+    test.patch(&collection, json!({"metadata": {"finalizers": null}})).await;
+}

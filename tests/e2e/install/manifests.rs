@@ -1,0 +1,89 @@
+//! The chart and the kustomizations say the same.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::process::Command;
+
+use serde_json::Value;
+
+use super::{documents, kustomize, read, run, text};
+use crate::harness::cluster;
+
+/// Helm owns no namespace, and spares what is marked without a policy's help.
+const KUSTOMIZE_ONLY: [&str; 3] = ["Namespace", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"];
+
+fn chart(namespace: &str, args: &[&str]) -> String {
+    run("helm", &[&["template", "any-name", "config/chart", "--namespace", namespace], args].concat())
+}
+
+fn by_name(objects: Vec<Value>) -> BTreeMap<String, Value> {
+    let named = objects.into_iter().map(|mut object| {
+        // A patch puts its variables first.
+        if let Some(Value::Array(env)) = object.pointer_mut("/spec/template/spec/containers/0/env") {
+            env.sort_by_key(|variable| variable["name"].to_string());
+        }
+        (format!("{} {} in {}", object["kind"], object["metadata"]["name"], object["metadata"]["namespace"]), object)
+    });
+    named.collect()
+}
+
+fn assert_same(folder: &str, rendered: &str) {
+    let mut expected = kustomize(folder);
+    expected.retain(|object| !KUSTOMIZE_ONLY.contains(&text(&object["kind"])));
+    let (expected, actual) = (by_name(expected), by_name(documents(rendered)));
+    assert_eq!(Vec::from_iter(actual.keys()), Vec::from_iter(expected.keys()), "{folder}");
+    for (name, object) in expected {
+        assert_eq!(actual[&name], object, "the chart's {name} is not that of {folder}; is `make generate` due?");
+    }
+}
+
+#[test]
+fn the_chart_equals_the_default_and_each_example() {
+    assert_same("config/default", &chart("logcollection-system", &[]));
+    for example in fs::read_dir(cluster::repository("config/examples")).unwrap() {
+        let folder = format!("config/examples/{}", example.unwrap().file_name().display());
+        assert_same(&folder, &chart("logcollection-system", &["--values", &format!("{folder}/values.yaml")]));
+    }
+}
+
+#[test]
+fn the_chart_is_of_this_version_and_moves_to_any_namespace() {
+    let description = &documents(&read("config/chart/Chart.yaml"))[0];
+    assert_eq!([&description["version"], &description["appVersion"]], [env!("CARGO_PKG_VERSION"); 2]);
+
+    // A name that YAML would take for a number.
+    let moved = documents(&chart("2024", &["--set", "monitoring.enabled=true", "--set", "rayFilesNamespaces={2024x}"]));
+    let moved = Value::from(moved).to_string();
+    assert!(moved.contains(r#""namespace":"2024""#) && !moved.contains(r#""namespace":2024"#), "{moved}");
+    assert!(!moved.contains("logcollection-system"), "{moved}");
+}
+
+#[test]
+fn the_chart_refuses_values_that_would_put_logs_in_the_wrong_place() {
+    for (value, named) in
+        [("store.uri=s3://logs", "uri"), ("store.url=my-bucket", "url"), ("namespace=ml", "namespace")]
+    {
+        let mut helm = Command::new("helm");
+        let output =
+            helm.arg("template").arg(cluster::repository("config/chart")).args(["--set", value]).output().unwrap();
+        assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains(named), "{output:?}");
+    }
+}
+
+#[test]
+fn each_rule_of_a_role_has_its_reason_above_it() {
+    let mut rules = 0;
+    for file in
+        ["config/rbac", "config/team"].iter().flat_map(|folder| fs::read_dir(cluster::repository(folder)).unwrap())
+    {
+        let path = file.unwrap().path();
+        let manifest = fs::read_to_string(&path).unwrap();
+        for (above, rule) in
+            manifest.lines().zip(manifest.lines().skip(1)).filter(|(_, line)| line.contains("- apiGroups:"))
+        {
+            assert!(above.trim_start().starts_with('#'), "{}: no reason for {rule}", path.display());
+            rules += 1;
+        }
+    }
+    assert!(rules > 0);
+}
