@@ -5,6 +5,9 @@ metadata:
   name: logcollection-keep
 spec:
   matchConstraints:
+    # The defaults are written out, or every apply would count as a change.
+    matchPolicy: Equivalent
+    namespaceSelector: {}
     objectSelector:
       matchLabels:
         logcollection.dev/keep: "true"
@@ -13,6 +16,7 @@ spec:
         apiVersions: ["*"]
         resources: [namespaces, persistentvolumeclaims, customresourcedefinitions]
         operations: [DELETE]
+        scope: "*"
   validations:
     - expression: "false"
       reason: Forbidden

@@ -13,10 +13,10 @@ spec:
   ingress:
     # Readers come through the API server, which no selector can name. The operator checks each one's token.
     - ports:
-        - port: read
+        - {port: read, protocol: TCP}
     # Metrics need no token, and name every tenant's collections.
     - ports:
-        - port: metrics
+        - {port: metrics, protocol: TCP}
       from:
         - namespaceSelector:
             matchLabels:

@@ -11,11 +11,11 @@ spec:
   policyTypes: [Ingress]
   ingress:
     - ports:
-        - port: read
+        - {port: read, protocol: TCP}
     {{- /* An empty `from` would admit everyone. */}}
     {{- with .Values.networkPolicy.metricsFrom }}
     - ports:
-        - port: metrics
+        - {port: metrics, protocol: TCP}
       from: {{- toYaml . | nindent 8 }}
     {{- end }}
 {{- end }}

@@ -146,6 +146,8 @@ async fn no_line_is_lost_to_a_deleted_pod_an_uninstall_or_a_move_to_helm() {
     let collection = test.collect_with(&job, json!({"deletionPolicy": "Delete"})).await;
     let first = ready_pod().await;
     test.wait_status("train", "some lines", |status| status.totals.lines > 0).await;
+    let again = kubectl(&["apply", "--kustomize", "config/default"]);
+    assert!(again.lines().all(|line| line.ends_with(" unchanged")), "{again}");
     let own_log = kubectl(&["logs", &first]);
     let entries = Vec::from_iter(own_log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
     assert!(entries.iter().any(|entry| entry["message"] == "collecting" && entry["level"] == "INFO"), "{own_log}");
