@@ -1,7 +1,9 @@
 //! Prometheus series. No label holds a pod name, a UID or error text.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use logcollection_api::{GapReason, InconsistencyReason, StreamState};
 use logcollection_archive::Request;
@@ -10,6 +12,8 @@ use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeV
 
 use crate::follow::Counters;
 use crate::status::Gauges;
+
+const VOLUME_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Metrics {
     registry: Registry,
@@ -26,6 +30,8 @@ pub struct Metrics {
     reconciles: IntCounterVec,
     store_errors: IntCounterVec,
     store_seconds: HistogramVec,
+    volume_free: IntGaugeVec,
+    volume_size: IntGaugeVec,
     ready: IntGauge,
     spool_bytes: IntGauge,
     pub spool_capacity: IntGauge,
@@ -61,6 +67,8 @@ impl Metrics {
             reconciles: counter("reconciles_total", "Reconciles of LogCollections", &["result"])?,
             store_errors: counter("store_errors_total", "Failed requests to the store", &["operation"])?,
             store_seconds: register(&registry, HistogramVec::new(latency, &["operation"])?)?,
+            volume_free: gauge("volume_free_bytes", "Room left on the store's or the spool's disk", &["volume"])?,
+            volume_size: gauge("volume_size_bytes", "Size of the store's or the spool's disk", &["volume"])?,
             ready: register(&registry, IntGauge::new("ready", "1 once LogCollections have been listed")?)?,
             spool_bytes: register(&registry, IntGauge::new("spool_bytes", "Bytes of lines that wait for the store")?)?,
             spool_capacity: register(&registry, IntGauge::new("spool_capacity_bytes", "The value of --spool-size")?)?,
@@ -83,6 +91,27 @@ impl Metrics {
 
     pub fn count_reconcile(&self, succeeded: bool) {
         self.reconciles.with_label_values(&[if succeeded { "success" } else { "error" }]).inc();
+    }
+
+    /// Keeps measuring the disks under a folder store and the spool, which by default is inside that folder, or else
+    /// in the working one.
+    pub fn watch_volumes(&self, store: Option<&Path>, spool: Option<&Path>) {
+        let spool = spool.or(store.is_none().then_some(Path::new(".")));
+        for (volume, folder) in [("store", store), ("spool", spool)] {
+            let Some(folder) = folder.map(Path::to_owned) else { continue };
+            let (free, size) = (self.volume_free.clone(), self.volume_size.clone());
+            // A thread of its own, because a hung disk must not hang scrapes and probes.
+            std::thread::spawn(move || {
+                loop {
+                    if let Ok(disk) = rustix::fs::statvfs(&folder) {
+                        let bytes = |blocks: u64| signed(blocks.saturating_mul(disk.f_frsize));
+                        free.with_label_values(&[volume]).set(bytes(disk.f_bavail));
+                        size.with_label_values(&[volume]).set(bytes(disk.f_blocks));
+                    }
+                    std::thread::sleep(VOLUME_INTERVAL);
+                }
+            });
+        }
     }
 
     pub fn render(&self, ready: bool, spooled_bytes: u64) -> prometheus::Result<String> {

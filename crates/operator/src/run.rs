@@ -38,6 +38,7 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
     metrics.spool_capacity.set(signed(options.spool_size));
     let observer = metrics.clone();
     let store = Store::create(&options.store)?.observed_by(move |request| observer.observe_store(request));
+    metrics.watch_volumes(store.folder(), options.spool.as_deref());
     let RunOptions { spool_size: spool_bytes, roll_after, max_retention, namespace_quota, .. } = options;
     let limits = Limits { spool_bytes, roll_after, max_retention, namespace_quota };
     let depot = Depot::open(store, options.spool.as_deref(), limits)?;
