@@ -35,10 +35,12 @@ lint:
 
 generate:
 	crd=$$($(PRINT_CRD)) && printf '%s\n' "$$crd" > $(CRD)
+	config/generate
 
 check-generated:
 	@crd=$$($(PRINT_CRD)) || exit; printf '%s\n' "$$crd" | diff -u $(CRD) - || \
 		{ echo "$(CRD) is out of date: run 'make generate'" >&2; exit 1; }
+	@config/generate --check
 
 demo: $(if $(DEMO_KUBECONFIG),,check-cluster) build
 	@$(if $(DEMO_KUBECONFIG),,$(CLUSTER) with) tests/demo/demo

@@ -3,6 +3,9 @@
 
 CONDA_PACKAGES=(kubernetes-{server,node,client}"=$KUBERNETES_VERSION" etcd minio-server)
 DEBIAN_PACKAGES=(containerd runc containernetworking-plugins busybox-static)
+# For the tests of config/. They have folders of their own, so that a change here does not replace a running cluster.
+CONDA_CHECKERS=(kubernetes-helm)
+DEBIAN_CHECKERS=(prometheus lua5.1)
 
 # A folder is current when it records the package list that it was made from.
 holds() { [[ $(cat "$1/.packages" 2>/dev/null) == "${*:2}" ]]; }
@@ -12,9 +15,9 @@ need() { command -v "$1" >/dev/null || die "'$1' is missing: $2"; }
 check_prerequisites() {
   ((EUID == 0)) || die "the cluster needs root, to run containers: use 'sudo -E env \"PATH=\$PATH\" make ...'," \
     "or 'make test-unit', which needs no cluster"
-  holds "$CONDA_ROOT" "${CONDA_PACKAGES[@]}" ||
-    need micromamba "it fetches Kubernetes and etcd from conda-forge; install it and put it on PATH"
-  holds "$DEBIAN_ROOT" "${DEBIAN_PACKAGES[@]}" ||
+  { holds "$CONDA_ROOT" "${CONDA_PACKAGES[@]}" && holds "$CONDA_CHECKERS_ROOT" "${CONDA_CHECKERS[@]}"; } ||
+    need micromamba "it fetches Kubernetes, etcd and Helm from conda-forge; install it and put it on PATH"
+  { holds "$DEBIAN_ROOT" "${DEBIAN_PACKAGES[@]}" && holds "$DEBIAN_CHECKERS_ROOT" "${DEBIAN_CHECKERS[@]}"; } ||
     need apt-get "containerd comes from Debian's packages, so the cluster needs Debian or a derivative"
   local pair
   for pair in unshare:util-linux nsenter:util-linux flock:util-linux ip:iproute2 pgrep:procps openssl:openssl jq:jq; do
@@ -28,28 +31,36 @@ fetch_tools() (
   mkdir -p "$CLUSTER_TOOLS"
   exec 9>"$CLUSTER_TOOLS/lock"
   flock 9
-  holds "$CONDA_ROOT" "${CONDA_PACKAGES[@]}" || fetch_conda_packages
-  holds "$DEBIAN_ROOT" "${DEBIAN_PACKAGES[@]}" || fetch_debian_packages
+  fetch_conda_packages "$CONDA_ROOT" "${CONDA_PACKAGES[@]}"
+  fetch_conda_packages "$CONDA_CHECKERS_ROOT" "${CONDA_CHECKERS[@]}"
+  fetch_debian_packages "$DEBIAN_ROOT" "${DEBIAN_PACKAGES[@]}"
+  fetch_debian_packages "$DEBIAN_CHECKERS_ROOT" "${DEBIAN_CHECKERS[@]}"
 )
 
 fetch_conda_packages() {
-  echo "cluster: fetching ${CONDA_PACKAGES[*]} into $CONDA_ROOT" >&2
-  rm -rf "$CONDA_ROOT"
-  micromamba create --quiet --yes --prefix "$CONDA_ROOT" --override-channels --channel conda-forge \
-    "${CONDA_PACKAGES[@]}" >&2 || die "could not fetch packages from conda-forge"
-  echo "${CONDA_PACKAGES[*]}" >"$CONDA_ROOT/.packages"
+  local root=$1
+  shift
+  ! holds "$root" "$@" || return 0
+  echo "cluster: fetching $* into $root" >&2
+  rm -rf "$root"
+  micromamba create --quiet --yes --prefix "$root" --override-channels --channel conda-forge \
+    "$@" >&2 || die "could not fetch packages from conda-forge"
+  echo "$*" >"$root/.packages"
 }
 
 fetch_debian_packages() {
-  echo "cluster: fetching ${DEBIAN_PACKAGES[*]} into $DEBIAN_ROOT" >&2
-  rm -rf "$DEBIAN_ROOT"
-  mkdir -p "$DEBIAN_ROOT/downloads"
+  local root=$1
+  shift
+  ! holds "$root" "$@" || return 0
+  echo "cluster: fetching $* into $root" >&2
+  rm -rf "$root"
+  mkdir -p "$root/downloads"
   # One unreachable third-party source fails the update, and does not matter here.
   apt-get update -qq >&2 || true
-  (cd "$DEBIAN_ROOT/downloads" && apt-get download -qq -o APT::Sandbox::User=root "${DEBIAN_PACKAGES[@]}") ||
+  (cd "$root/downloads" && apt-get download -qq -o APT::Sandbox::User=root "$@") ||
     die "could not fetch Debian's packages"
   local package
-  for package in "$DEBIAN_ROOT"/downloads/*.deb; do dpkg-deb --extract "$package" "$DEBIAN_ROOT"; done
-  rm -r "$DEBIAN_ROOT/downloads"
-  echo "${DEBIAN_PACKAGES[*]}" >"$DEBIAN_ROOT/.packages"
+  for package in "$root"/downloads/*.deb; do dpkg-deb --extract "$package" "$root"; done
+  rm -r "$root/downloads"
+  echo "$*" >"$root/.packages"
 }
