@@ -284,7 +284,7 @@ spec:
                   properties:
                     containers:
                       default: []
-                      description: The containers whose states disagree with it.
+                      description: The pod's init, sidecar and regular containers.
                       items:
                         description: A container as its pod's status shows it.
                         properties:
@@ -361,6 +361,44 @@ spec:
                   - reason
                   - run
                   - severity
+                  type: object
+                type: array
+              notCollected:
+                default: []
+                description: >-
+                  At most ten cases of pods that may belong to a run but are not collected, such
+                  as a step's job that cannot be found.
+                items:
+                  description: Pods that may belong to a run, but are not collected.
+                  properties:
+                    attempt:
+                      description: The step's attempt, from 0.
+                      format: int64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    message:
+                      description: What happened, and what to do.
+                      type: string
+                    reason:
+                      description: Why they are not collected.
+                      enum:
+                      - Forbidden
+                      - ObjectNotFound
+                      - OtherNamespace
+                      - NotMadeByStep
+                      type: string
+                    run:
+                      description: The name of the run.
+                      type: string
+                    step:
+                      description: The Argo step that created their job, if one did.
+                      nullable: true
+                      type: string
+                  required:
+                  - message
+                  - reason
+                  - run
                   type: object
                 type: array
               observedGeneration:

@@ -7,6 +7,7 @@ mod examples;
 mod faults;
 mod inconsistencies;
 mod install;
+mod kinds;
 mod lifecycle;
 mod order;
 mod refusals;

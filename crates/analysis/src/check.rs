@@ -1,6 +1,7 @@
 //! The rules on saved objects, with no cluster.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -9,7 +10,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::json::Lenient;
-use crate::{Finding, Judge, Kind, MalformedWorkload, Placement, Pod, PodEvent, PodRecord, Workload, find_kind};
+use crate::kinds::{holds_templates, ignored_sidecars};
+use crate::{
+    Finding, JobPods, Judge, Listing, MalformedWorkload, ObjectKind, Objects, Placement, Pod, PodEvent, PodRecord,
+    Workload, find_kind,
+};
 
 /// The default of a collection's `gracePeriod`.
 const GRACE: Duration = Duration::from_secs(180);
@@ -24,7 +29,7 @@ pub struct Checked {
 
 #[derive(Debug, thiserror::Error)]
 pub enum CheckError {
-    #[error("nothing to check: no Pod, Workflow, PyTorchJob or Job was given")]
+    #[error("nothing to check: no Pod, workload or Argo template was given")]
     NothingToCheck,
     #[error("Pod {name:?} is malformed: {cause}")]
     MalformedPod { name: String, cause: serde_json::Error },
@@ -32,7 +37,7 @@ pub enum CheckError {
     MalformedWorkload(#[from] MalformedWorkload),
 }
 
-/// Applies the rules to Pods, their Events and their workloads; other objects are ignored.
+/// Applies the rules to Pods, their Events, their workloads and Argo's templates; other objects are ignored.
 ///
 /// Several copies of one object are taken as its history, oldest first.
 pub fn check(objects: &[Value], now: Timestamp) -> Result<Vec<Checked>, CheckError> {
@@ -40,7 +45,7 @@ pub fn check(objects: &[Value], now: Timestamp) -> Result<Vec<Checked>, CheckErr
     for object in objects {
         namespaces.entry(object["metadata"]["namespace"].text()).or_default().add(object, now)?;
     }
-    if namespaces.values().all(|namespace| namespace.pods.is_empty() && namespace.workloads.is_empty()) {
+    if objects.iter().all(|object| !is_checked(object) || object["kind"] == "Event") {
         return Err(CheckError::NothingToCheck);
     }
     let judge = Judge { grace: GRACE, now };
@@ -49,21 +54,32 @@ pub fn check(objects: &[Value], now: Timestamp) -> Result<Vec<Checked>, CheckErr
 
 /// A sentence for each workload that [`check`] cannot compare with its pods.
 pub fn skipped_checks(objects: &[Value]) -> Vec<String> {
-    let workloads = objects.iter().filter_map(|object| Workload::parse(workload_kind(object)?, object).ok());
+    let workloads = objects.iter().filter_map(|object| Workload::parse(&workload_kind(object)?, object).ok());
     workloads
         .filter_map(|w| Some(format!("the steps of {:?} were not checked: {}", w.name, w.unavailable.as_ref()?)))
         .collect()
 }
 
-fn workload_kind(object: &Value) -> Option<&'static dyn Kind> {
-    find_kind(object["kind"].text()?, object["apiVersion"].text()).ok()
+/// Whether any rule reads this object.
+pub fn is_checked(object: &Value) -> bool {
+    is_pod(object) || object["kind"] == "Event" || workload_kind(object).is_some() || holds_templates(object)
+}
+
+fn is_pod(object: &Value) -> bool {
+    object["kind"] == "Pod" && matches!(object["apiVersion"].text(), None | Some("v1"))
+}
+
+fn workload_kind(object: &Value) -> Option<ObjectKind> {
+    find_kind(object["kind"].text()?, object["apiVersion"].text()).ok().map(ObjectKind::from)
 }
 
 #[derive(Default)]
 struct Namespace<'a> {
     /// By UID.
     pods: BTreeMap<String, PodRecord>,
-    workloads: Vec<Workload>,
+    workloads: Vec<Arc<Workload>>,
+    /// Objects that hold Argo templates, but are no Workflows.
+    templates: Vec<&'a Value>,
     events: Vec<&'a Value>,
 }
 
@@ -74,15 +90,16 @@ fn uid_by_name(name: &str) -> String {
 
 impl<'a> Namespace<'a> {
     fn add(&mut self, object: &'a Value, now: Timestamp) -> Result<(), CheckError> {
-        match (object["kind"].text(), object["apiVersion"].text()) {
-            (Some("Pod"), None | Some("v1")) => self.add_pod(object, now)?,
-            (Some("Event"), _) => self.events.push(object),
-            _ => {
-                let Some(kind) = workload_kind(object) else { return Ok(()) };
-                let new = Workload::parse(kind, object)?;
-                self.workloads.retain(|old| (old.kind(), &old.name, &old.uid) != (new.kind(), &new.name, &new.uid));
-                self.workloads.push(new);
-            }
+        if is_pod(object) {
+            self.add_pod(object, now)?;
+        } else if object["kind"] == "Event" {
+            self.events.push(object);
+        } else if let Some(kind) = workload_kind(object) {
+            let new = Workload::parse(&kind, object)?;
+            self.workloads.retain(|old| (old.kind(), &old.name, &old.uid) != (new.kind(), &new.name, &new.uid));
+            self.workloads.push(Arc::new(new));
+        } else if holds_templates(object) {
+            self.templates.push(object);
         }
         Ok(())
     }
@@ -123,30 +140,54 @@ impl<'a> Namespace<'a> {
 
     fn review(mut self, name: Option<&str>, judge: Judge) -> Vec<Checked> {
         self.attach_events();
-        let mut pods: Vec<_> = self.pods.into_values().collect();
+        let mut pods: Vec<_> = std::mem::take(&mut self.pods).into_values().collect();
         pods.sort_by(|a, b| (a.pod.created, &a.pod.name).cmp(&(b.pod.created, &b.pod.name)));
         let mut checked = Vec::new();
-        for workload in self.workloads.iter().map(Some).chain([None]) {
+        for workload in self.workloads.iter().map(|workload| Some(&**workload)).chain([None]) {
             let mut run: Vec<PodRecord> = Vec::new();
-            for record in pods.extract_if(.., |record| workload.is_none_or(|workload| belongs(&record.pod, workload))) {
+            for record in
+                pods.extract_if(.., |record| workload.is_none_or(|workload| self.belongs(&record.pod, workload)))
+            {
                 let place = |workload: &Workload| workload.place(&record.pod, &run.iter().collect::<Vec<_>>());
                 let placement: Placement = workload.map(place).unwrap_or_default();
                 run.push(PodRecord { placement, ..record });
             }
             // No update is on its way to a file.
-            let review = judge.review_with(Duration::ZERO, workload, &run.iter().collect::<Vec<_>>(), &[]);
+            let review = judge.review_with(Duration::ZERO, &[JobPods { workload, pods: run.iter().collect() }], &[]);
             checked.extend(review.findings.into_iter().map(|mut finding| {
                 finding.pod_uid.take_if(|uid| Some(&*uid) == finding.pod.as_deref().map(uid_by_name).as_ref());
                 Checked { namespace: name.map(str::to_owned), run: workload.map(|w| w.name.clone()), finding }
             }));
         }
+        for object in &self.templates {
+            let metadata = &object["metadata"];
+            let run = metadata["name"].text().or(metadata["generateName"].text());
+            let title = format!("{}/{}", object["kind"].text().unwrap_or_default(), run.unwrap_or_default());
+            checked.extend(ignored_sidecars(&title, object).into_iter().map(|message| Checked {
+                namespace: name.map(str::to_owned),
+                run: run.map(str::to_owned),
+                finding: Finding::sidecar_ignored(message, judge.now),
+            }));
+        }
         checked
+    }
+
+    /// Where a file lacks the UIDs, or the objects between the two, the label must do.
+    fn belongs(&self, pod: &Pod, workload: &Workload) -> bool {
+        let unconfirmable = workload.uid.is_empty() || pod.owners.iter().all(|owner| owner.uid.is_empty());
+        let of_another_kind = pod.owners.iter().any(|owner| owner.kind != workload.kind().name());
+        let untraceable = workload.has_intermediates() && of_another_kind && pod.created >= workload.created;
+        workload.claims(pod, &self.workloads)
+            || (workload.is_named_by(pod) && (untraceable || (unconfirmable && !of_another_kind)))
     }
 }
 
-/// Where a file lacks the UIDs, the label must do.
-fn belongs(pod: &Pod, workload: &Workload) -> bool {
-    let unconfirmable = workload.uid.is_empty() || pod.owners.iter().all(|owner| owner.uid.is_empty());
-    let of_another_kind = pod.owners.iter().any(|owner| owner.kind != workload.kind().kind);
-    workload.owns(pod) || (unconfirmable && !of_another_kind && workload.is_named_by(pod))
+impl Objects for Vec<Arc<Workload>> {
+    fn get(&self, kind: &ObjectKind, uid: &str) -> Option<Arc<Workload>> {
+        self.iter().find(|object| object.kind() == kind && object.uid == uid).cloned()
+    }
+
+    fn list(&self, kind: &ObjectKind) -> Listing {
+        Listing::Listed(self.iter().filter(|object| object.kind() == kind).cloned().collect())
+    }
 }

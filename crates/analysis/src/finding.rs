@@ -24,10 +24,25 @@ pub struct Finding {
 impl Finding {
     /// What makes two findings the same one.
     pub fn key(&self) -> String {
-        Self::key_of(self.pod_uid.as_deref().or(self.pod.as_deref()).unwrap_or_default(), self.reason)
+        Self::key_of(self.pod_uid.as_ref().or(self.pod.as_ref()).unwrap_or(&self.message), self.reason)
     }
 
-    pub(crate) fn key_of(pod: &str, reason: InconsistencyReason) -> String {
-        format!("{pod}/{}", reason.as_str())
+    /// It is about a template, not a pod, so its message is what tells it from others.
+    pub(crate) fn sidecar_ignored(message: String, first_seen: Timestamp) -> Self {
+        Self {
+            reason: InconsistencyReason::SidecarIgnored,
+            severity: Severity::Error,
+            pod: None,
+            pod_uid: None,
+            pod_phase: None,
+            containers: Vec::new(),
+            message,
+            first_seen,
+            settled: true,
+        }
+    }
+
+    pub(crate) fn key_of(subject: &str, reason: InconsistencyReason) -> String {
+        format!("{subject}/{}", reason.as_str())
     }
 }

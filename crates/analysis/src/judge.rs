@@ -1,6 +1,6 @@
 //! Gathers a run's findings: applies the rules, their waiting times, and what earlier reviews found.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -26,19 +26,20 @@ pub struct Review {
     pub recheck_at: Option<Timestamp>,
 }
 
+/// One of a run's jobs: the workload itself, or one that a step created.
+pub struct JobPods<'a> {
+    /// `None` once it is deleted.
+    pub workload: Option<&'a Workload>,
+    pub pods: Vec<&'a PodRecord>,
+}
+
 impl Judge {
-    /// The complete current list for a run. `workload` is `None` once it is deleted.
-    pub fn review(&self, workload: Option<&Workload>, pods: &[&PodRecord], previous: &[Finding]) -> Review {
-        self.review_with(CATCH_UP, workload, pods, previous)
+    /// The complete current list for a run.
+    pub fn review(&self, jobs: &[JobPods], previous: &[Finding]) -> Review {
+        self.review_with(CATCH_UP, jobs, previous)
     }
 
-    pub(crate) fn review_with(
-        &self,
-        catch_up: Duration,
-        workload: Option<&Workload>,
-        pods: &[&PodRecord],
-        previous: &[Finding],
-    ) -> Review {
+    pub(crate) fn review_with(&self, catch_up: Duration, jobs: &[JobPods], previous: &[Finding]) -> Review {
         let mut hearing = Hearing {
             judge: *self,
             catch_up,
@@ -46,18 +47,25 @@ impl Judge {
             findings: BTreeMap::new(),
             recheck_at: None,
         };
-        for record in pods {
-            pod_rules::review(record, &mut hearing);
+        let mut workloads_by_pod = HashMap::new();
+        for JobPods { workload, pods } in jobs {
+            for record in pods {
+                pod_rules::review(record, &mut hearing);
+                workloads_by_pod.insert(record.pod.uid.as_str(), *workload);
+            }
+            workload.iter().for_each(|workload| workload.review(pods, &mut hearing));
         }
-        let readable = workload.filter(|workload| workload.unavailable.is_none());
-        if let Some(workload) = readable {
-            workload.review(pods, &mut hearing);
-        }
-        let reviewed: HashSet<_> = pods.iter().map(|record| record.pod.uid.as_str()).collect();
         for finding in previous {
-            let pod_forgotten = finding.pod_uid.as_deref().is_some_and(|uid| !reviewed.contains(uid));
-            if (pod_forgotten && finding.settled) || (readable.is_none() && needs_workload(finding.reason)) {
-                let settled = finding.settled || workload.is_none();
+            let (kept, settled) = match finding.pod_uid.as_deref().map(|uid| workloads_by_pod.get(uid)) {
+                // It is about a template, whose Workflow may be the one that is gone.
+                None => (jobs.iter().any(|job| job.workload.is_none()), true),
+                Some(None) => (finding.settled, true),
+                Some(Some(workload)) => {
+                    let unreadable = workload.is_none_or(|workload| workload.unavailable.is_some());
+                    (unreadable && needs_workload(finding.reason), finding.settled || workload.is_none())
+                }
+            };
+            if kept {
                 hearing.findings.insert(finding.key(), Finding { settled, ..finding.clone() });
             }
         }
@@ -148,6 +156,12 @@ impl<'a> Hearing<'a> {
             settled: !matches!(claim.wait, Wait::Grace { .. })
                 && (pod.phase.is_finished() || claim.record.sighting != Sighting::Present),
         };
+        self.findings.insert(finding.key(), finding);
+    }
+
+    pub(crate) fn raise_ignored_sidecar(&mut self, message: &str) {
+        let finding = Finding::sidecar_ignored(message.to_owned(), self.judge.now);
+        let finding = self.previous.get(&finding.key()).map_or(finding, |previous| Finding::clone(previous));
         self.findings.insert(finding.key(), finding);
     }
 

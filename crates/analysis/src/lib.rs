@@ -6,12 +6,15 @@
 //! Internal to LogCollection's programs; this crate's items may change in any release.
 
 mod check;
+mod children;
 mod exits;
 mod finding;
 mod first_failure;
 mod json;
 mod judge;
 mod kinds;
+mod lineage;
+mod object_kind;
 mod placement;
 mod pod;
 mod pod_rules;
@@ -21,12 +24,15 @@ mod tests;
 mod trim;
 mod workload;
 
-pub use check::{CheckError, Checked, check, skipped_checks};
+pub use check::{CheckError, Checked, check, is_checked, skipped_checks};
+pub use children::{Child, Conclusion, Creation, Link, Miss, Origin, Report, Search, conclude};
 pub use exits::Exit;
 pub use finding::Finding;
 pub use first_failure::first_failure;
-pub use judge::{Judge, Review};
+pub use judge::{JobPods, Judge, Review};
 pub use kinds::{Kind, KindName, UnknownKind, find_kind};
+pub use lineage::{Listing, Objects};
+pub use object_kind::ObjectKind;
 pub use placement::Placement;
 pub use pod::{Container, ContainerKind, ContainerState, Owner, Pod, PodEvent, PodPhase, Sighting, Termination};
 pub use record::PodRecord;

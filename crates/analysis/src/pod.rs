@@ -6,6 +6,8 @@ use jiff::Timestamp;
 use logcollection_api::{ContainerStateName, ContainerSummary};
 use serde::{Deserialize, Serialize};
 
+use crate::Creation;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Pod {
@@ -29,6 +31,9 @@ pub struct Pod {
     pub disrupted: bool,
     /// Every container in the spec, init containers first.
     pub containers: Vec<Container>,
+    /// Only for the pod of an Argo `resource` step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub creation: Option<Creation>,
 }
 
 impl Pod {
@@ -51,6 +56,11 @@ impl Pod {
 
     pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.get(key).map(String::as_str)
+    }
+
+    /// From an annotation or a label.
+    pub(crate) fn number(&self, key: &str) -> Option<u32> {
+        self.annotation(key).or(self.label(key))?.parse().ok()
     }
 
     pub(crate) fn container(&self, name: &str) -> Option<&Container> {
@@ -78,7 +88,10 @@ impl Pod {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Owner {
+    #[serde(default)]
+    pub api_version: String,
     pub kind: String,
     pub name: String,
     pub uid: String,

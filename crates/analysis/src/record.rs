@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::pod_rules::Lag;
 use crate::{
-    Container, ContainerKind, ContainerState, Exit, Placement, Pod, PodEvent, PodPhase, Sighting, Termination, exits,
-    trim,
+    Container, ContainerKind, ContainerState, Exit, Origin, Placement, Pod, PodEvent, PodPhase, Sighting, Termination,
+    exits, trim,
 };
 
 const MAX_EVENTS: usize = 16;
@@ -18,6 +18,8 @@ pub struct PodRecord {
     /// As last seen.
     pub pod: Pod,
     pub placement: Placement,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
     pub sighting: Sighting,
     pub events: Vec<PodEvent>,
     /// Oldest first. A crash loop keeps its first failure and its latest exits.
@@ -35,6 +37,11 @@ impl PodRecord {
         let mut record = Self { placement, ..Self::default() };
         record.observe(pod, now);
         record
+    }
+
+    /// Where it stands in its own job, which for the child of a step is not where it stands in the run.
+    pub fn own(&self) -> &Placement {
+        self.origin.as_ref().map_or(&self.placement, |origin| &origin.placement)
     }
 
     /// Takes a newer status of the same pod. The same status again changes nothing.
@@ -138,6 +145,6 @@ impl PodRecord {
 
     /// Orders pods that took each other's place.
     pub(crate) fn age_order(&self) -> (Option<Timestamp>, u32, bool) {
-        (self.pod.created, self.placement.attempt, !self.is_leaving())
+        (self.pod.created, self.own().attempt, !self.is_leaving())
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1 as k8s;
 
-use crate::{Container, ContainerKind, ContainerState, Owner, Pod, PodPhase, Termination, kinds};
+use crate::{Container, ContainerKind, ContainerState, Creation, Owner, Pod, PodPhase, Termination, kinds};
 
 /// Twice the kubelet's limit for a termination message: a cut could split a secret, and so hide it from masking.
 const MAX_TEXT_BYTES: usize = 8 * 1024;
@@ -33,7 +33,14 @@ impl From<&k8s::Pod> for Pod {
             uid: metadata.uid.clone().unwrap_or_default(),
             labels: read_by_kinds(&metadata.labels),
             annotations: read_by_kinds(&metadata.annotations),
-            owners: owners.map(|o| Owner { kind: o.kind.clone(), name: o.name.clone(), uid: o.uid.clone() }).collect(),
+            owners: owners
+                .map(|o| Owner {
+                    api_version: o.api_version.clone(),
+                    kind: o.kind.clone(),
+                    name: o.name.clone(),
+                    uid: o.uid.clone(),
+                })
+                .collect(),
             node: kept(&spec.node_name),
             created: metadata.creation_timestamp.as_ref().map(|time| time.0),
             deleting: metadata.deletion_timestamp.is_some(),
@@ -54,6 +61,7 @@ impl From<&k8s::Pod> for Pod {
             message: kept(&status.message),
             disrupted: status.conditions.iter().flatten().any(|c| c.type_ == "DisruptionTarget" && c.status == "True"),
             containers: containers(spec, status),
+            creation: Creation::of(pod),
         }
     }
 }

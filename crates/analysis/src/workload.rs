@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use logcollection_api::Outcome;
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::json::Lenient;
 use crate::judge::Hearing;
-use crate::kinds::Controller;
-use crate::{Kind, KindName, Placement, Pod, PodRecord};
+use crate::kinds::{Controller, other};
+use crate::{Kind, ObjectKind, Owner, Placement, Pod, PodRecord};
 
 #[derive(Clone, Debug)]
 pub struct Workload {
@@ -24,7 +25,11 @@ pub struct Workload {
     /// Why its steps cannot be compared with their pods.
     pub unavailable: Option<String>,
     pub(crate) deleting: bool,
-    kind: KindName,
+    pub(crate) owners: Vec<Owner>,
+    pub(crate) known: Option<&'static dyn Kind>,
+    kind: ObjectKind,
+    /// `Kind/name`
+    title: String,
     controller: Arc<dyn Controller>,
 }
 
@@ -40,19 +45,21 @@ pub struct UnseenPod {
 #[derive(Debug, thiserror::Error)]
 #[error("a {kind} has no metadata.name")]
 pub struct MalformedWorkload {
-    kind: &'static str,
+    kind: String,
 }
 
 impl Workload {
     /// Reads the object leniently: apart from the name, a field that is missing or odd counts as unset.
-    pub fn parse(kind: &'static dyn Kind, object: &Value) -> Result<Self, MalformedWorkload> {
+    pub fn parse(kind: &ObjectKind, object: &Value) -> Result<Self, MalformedWorkload> {
         let metadata = &object["metadata"];
         // A manifest that was never submitted may have only the start of a name.
         let name = metadata["name"].text().or(metadata["generateName"].text());
-        let name = name.ok_or(MalformedWorkload { kind: kind.resource().kind })?;
+        let name = name.ok_or(MalformedWorkload { kind: kind.name().to_owned() })?;
         let labels =
             metadata["labels"].entries().filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())));
-        let reading = kind.read(name, object);
+        let owners = metadata["ownerReferences"].items().filter_map(|owner| Owner::deserialize(owner).ok());
+        let known = kind.known();
+        let reading = known.map_or_else(|| other::read(kind, object), |known| known.read(name, object));
         Ok(Self {
             name: name.to_owned(),
             uid: metadata["uid"].text().unwrap_or_default().to_owned(),
@@ -62,29 +69,38 @@ impl Workload {
             ended: reading.ended.filter(|_| matches!(reading.outcome, Outcome::Succeeded | Outcome::Failed)),
             unavailable: reading.unavailable,
             deleting: !metadata["deletionTimestamp"].is_null(),
-            kind: kind.resource(),
+            owners: owners.collect(),
+            known,
+            kind: kind.clone(),
+            title: format!("{}/{name}", object["kind"].text().unwrap_or(kind.name())),
             controller: reading.controller,
         })
     }
 
-    pub fn kind(&self) -> KindName {
-        self.kind
+    pub fn kind(&self) -> &ObjectKind {
+        &self.kind
+    }
+
+    /// Whether its kind has a file of its own. Of any other, it is not known whether it ever ends, or has pods at all.
+    pub fn is_of_known_kind(&self) -> bool {
+        self.known.is_some()
     }
 
     /// A label holds only a name, and names get reused, so the owner's UID has the last word.
-    pub fn owns(&self, pod: &Pod) -> bool {
-        self.is_named_by(pod) && pod.owners.iter().any(|owner| owner.uid == self.uid)
+    pub(crate) fn owns(&self, pod: &Pod) -> bool {
+        let is_owner = pod.owners.iter().any(|owner| owner.uid == self.uid);
+        if self.known.is_some() { is_owner && self.is_named_by(pod) } else { is_owner || pod.uid == self.uid }
     }
 
     pub(crate) fn is_named_by(&self, pod: &Pod) -> bool {
         self.controller.workload_name(pod) == Some(&self.name)
     }
 
-    /// Places a pod among the run's `known` pods. Pods that are first seen together must come in creation order.
+    /// Places a pod among its `known` pods. Pods that are first seen together must come in creation order.
     ///
     /// If the pod's own record is among them, an attempt that was derived stays as it is.
     pub fn place(&self, pod: &Pod, known: &[&PodRecord]) -> Placement {
-        let stored = known.iter().find(|record| record.pod.uid == pod.uid).map(|record| &record.placement);
+        let stored = known.iter().find(|record| record.pod.uid == pod.uid).map(|record| record.own());
         self.named(self.controller.place(pod, stored, known))
     }
 
@@ -97,10 +113,13 @@ impl Workload {
     }
 
     pub(crate) fn review(&self, pods: &[&PodRecord], hearing: &mut Hearing) {
-        self.controller.review(self, pods, hearing);
+        self.controller.ignored_sidecars().iter().for_each(|message| hearing.raise_ignored_sidecar(message));
+        if self.unavailable.is_none() {
+            self.controller.review(self, pods, hearing);
+        }
     }
 
     fn named(&self, placement: Placement) -> Placement {
-        Placement { workload: format!("{}/{}", self.kind.kind, self.name), ..placement }
+        Placement { workload: self.title.clone(), ..placement }
     }
 }

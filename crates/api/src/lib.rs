@@ -20,10 +20,13 @@ pub use containers::ContainerFilter;
 pub use crd::crd;
 pub use invalid::InvalidSpec;
 pub use names::{
-    ConditionType, ContainerStateName, GapReason, InconsistencyReason, Outcome, Phase, Severity, StreamState,
+    ConditionType, ContainerStateName, GapReason, InconsistencyReason, NotCollectedReason, Outcome, Phase, Severity,
+    StreamState,
 };
 pub use settings::{Retention, Settings};
 pub use spec::{ContainerPatterns, DeletionPolicy, LogCollection, LogCollectionSpec, Size, WorkloadRef};
-pub use status::{ContainerSummary, FirstFailure, Inconsistency, LogCollectionStatus, PodSummary, RunStatus, Totals};
+pub use status::{
+    ContainerSummary, FirstFailure, Inconsistency, LogCollectionStatus, NotCollected, PodSummary, RunStatus, Totals,
+};
 pub use target::Target;
 pub use units::{InvalidDuration, InvalidSize, parse_duration, parse_size};

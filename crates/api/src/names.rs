@@ -108,6 +108,20 @@ impl GapReason {
 }
 
 names! {
+    /// Why pods that may belong to a run are not collected.
+    NotCollectedReason {
+        /// The operator may not watch a kind that leads to them.
+        Forbidden,
+        /// The object that a step created cannot be found.
+        ObjectNotFound,
+        /// A step created its object in another namespace.
+        OtherNamespace,
+        /// The object that a step names was there before it.
+        NotMadeByStep,
+    }
+}
+
+names! {
     /// How much is stored of one run of one container.
     #[derive(Default)]
     StreamState {

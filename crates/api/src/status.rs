@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ContainerStateName, InconsistencyReason, Outcome, Phase, Severity};
+use crate::{ContainerStateName, InconsistencyReason, NotCollectedReason, Outcome, Phase, Severity};
 
 /// What has been collected, and where the workload's status contradicts itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -35,6 +35,8 @@ pub struct LogCollectionStatus {
     pub pods: Vec<PodSummary>,
     /// At most 50 inconsistencies. The archive has all of them.
     pub inconsistencies: Vec<Inconsistency>,
+    /// At most ten cases of pods that may belong to a run but are not collected, such as a step's job that cannot be found.
+    pub not_collected: Vec<NotCollected>,
 }
 
 impl Default for LogCollectionStatus {
@@ -49,6 +51,7 @@ impl Default for LogCollectionStatus {
             runs: Vec::new(),
             pods: Vec::new(),
             inconsistencies: Vec::new(),
+            not_collected: Vec::new(),
         }
     }
 }
@@ -104,6 +107,22 @@ pub struct RunStatus {
     pub attempts: u32,
     /// What failed first, if anything did.
     pub first_failure: Option<FirstFailure>,
+}
+
+/// Pods that may belong to a run, but are not collected.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NotCollected {
+    /// The name of the run.
+    pub run: String,
+    /// The Argo step that created their job, if one did.
+    pub step: Option<String>,
+    /// The step's attempt, from 0.
+    pub attempt: Option<u32>,
+    /// Why they are not collected.
+    pub reason: NotCollectedReason,
+    /// What happened, and what to do.
+    pub message: String,
 }
 
 /// The earliest failure in a run.
@@ -168,7 +187,7 @@ pub struct Inconsistency {
     pub pod: Option<String>,
     /// The pod's phase.
     pub pod_phase: Option<String>,
-    /// The containers whose states disagree with it.
+    /// The pod's init, sidecar and regular containers.
     #[serde(default)]
     pub containers: Vec<ContainerSummary>,
     /// The contradiction in a sentence.

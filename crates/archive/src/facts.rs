@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use logcollection_analysis::{Finding, Placement, PodRecord, Termination};
-use logcollection_api::Outcome;
+use logcollection_analysis::{Finding, Link, Placement, PodRecord, Termination};
+use logcollection_api::{NotCollected, Outcome};
 use serde::{Deserialize, Serialize};
 
 use crate::Gap;
@@ -29,6 +29,11 @@ pub struct RunInfo {
     pub retained_from: Option<Timestamp>,
     /// The collection was deleted, or no longer names this run.
     pub released: bool,
+    /// A job that one of its steps created has not ended, or is still being looked for.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_children: bool,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub not_collected: Box<[NotCollected]>,
 }
 
 impl RunInfo {
@@ -66,8 +71,9 @@ impl StreamKey {
         Self(format!("unseen/{key}").into())
     }
 
-    pub fn is_unseen_pod(&self) -> bool {
-        self.0.starts_with("unseen/")
+    /// What [`Self::of_unseen_pod`] was given.
+    pub fn unseen_pod(&self) -> Option<&str> {
+        self.0.strip_prefix("unseen/")
     }
 }
 
@@ -107,6 +113,7 @@ pub enum Fact {
     Pod(Arc<PodRecord>),
     Stream { key: StreamKey, value: Option<Arc<StreamFacts>> },
     Finding { key: String, value: Option<Arc<Finding>> },
+    Link { key: String, value: Arc<Link> },
 }
 
 /// What a fact is about; a later fact on the same subject replaces it.
@@ -116,6 +123,7 @@ pub(crate) enum Subject {
     Pod(String),
     Stream(StreamKey),
     Finding(String),
+    Link(String),
 }
 
 impl Fact {
@@ -125,6 +133,7 @@ impl Fact {
             Self::Pod(record) => Subject::Pod(record.pod.uid.clone()),
             Self::Stream { key, .. } => Subject::Stream(key.clone()),
             Self::Finding { key, .. } => Subject::Finding(key.clone()),
+            Self::Link { key, .. } => Subject::Link(key.clone()),
         }
     }
 }
@@ -137,6 +146,9 @@ pub struct Facts {
     pub pods: BTreeMap<String, Arc<PodRecord>>,
     pub streams: BTreeMap<StreamKey, Arc<StreamFacts>>,
     pub findings: BTreeMap<String, Arc<Finding>>,
+    /// What each Argo `resource` step created, by the UID of its pod.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub links: BTreeMap<String, Arc<Link>>,
 }
 
 impl Facts {
@@ -146,6 +158,7 @@ impl Facts {
             Fact::Pod(record) => self.pods.get(&record.pod.uid) == Some(record),
             Fact::Stream { key, value } => self.streams.get(key) == value.as_ref(),
             Fact::Finding { key, value } => self.findings.get(key) == value.as_ref(),
+            Fact::Link { key, value } => self.links.get(key) == Some(value),
         }
     }
 
@@ -157,6 +170,7 @@ impl Facts {
             Fact::Stream { key, value: None } => drop(self.streams.remove(&key)),
             Fact::Finding { key, value: Some(value) } => drop(self.findings.insert(key, value)),
             Fact::Finding { key, value: None } => drop(self.findings.remove(&key)),
+            Fact::Link { key, value } => drop(self.links.insert(key, value)),
         }
     }
 
@@ -173,6 +187,11 @@ impl Facts {
             }
             Fact::Stream { key, .. } if self.streams.contains_key(key) => None,
             Fact::Finding { key, .. } if self.findings.contains_key(key) => None,
+            Fact::Link { key, .. }
+                if self.links.get(key).is_some_and(|link| link.child.is_some() || link.report.is_some()) =>
+            {
+                None
+            }
             _ => Some(guess),
         }
     }

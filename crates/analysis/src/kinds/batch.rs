@@ -1,7 +1,6 @@
 //! Kubernetes' own Job.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use logcollection_api::Outcome;
 use serde_json::Value;
@@ -14,7 +13,7 @@ use crate::{Placement, Pod, PodPhase, PodRecord, UnseenPod, Workload};
 
 const JOB_NAME: &str = "batch.kubernetes.io/job-name";
 const LEGACY_JOB_NAME: &str = "job-name";
-const INDEX: &str = "batch.kubernetes.io/job-completion-index";
+pub(super) const INDEX: &str = "batch.kubernetes.io/job-completion-index";
 const FAILURE_COUNT: &str = "batch.kubernetes.io/job-index-failure-count";
 const IGNORED_FAILURE_COUNT: &str = "batch.kubernetes.io/job-index-ignored-failure-count";
 const DEFAULT_BACKOFF_LIMIT: u32 = 6;
@@ -33,16 +32,9 @@ impl Kind for Jobs {
 
     fn read(&self, _name: &str, object: &Value) -> Reading {
         let (spec, status) = (&object["spec"], &object["status"]);
-        let (outcome, end) = match (true_condition(object, "Complete"), true_condition(object, "Failed")) {
-            (_, Some(failed)) => (Outcome::Failed, Some(failed)),
-            (Some(complete), None) => (Outcome::Succeeded, Some(complete)),
-            (None, None) => (Outcome::Active, None),
-        };
-        let winding_down = ["Suspended", "FailureTarget", "SuccessCriteriaMet"];
+        let inactive = ["Complete", "Failed", "Suspended", "FailureTarget", "SuccessCriteriaMet"];
         let job = Job {
-            active: end.is_none()
-                && spec["suspend"] != true
-                && winding_down.iter().all(|name| true_condition(object, name).is_none()),
+            active: spec["suspend"] != true && inactive.iter().all(|name| true_condition(object, name).is_none()),
             width: spec["parallelism"].count().unwrap_or(1).min(spec["completions"].count().unwrap_or(u32::MAX)),
             backoff_limit: spec["backoffLimit"]
                 .count()
@@ -51,8 +43,7 @@ impl Kind for Jobs {
             succeeded: status["succeeded"].count().unwrap_or(0) as usize,
             failed: status["failed"].count().unwrap_or(0) as usize,
         };
-        let ended = status["completionTime"].time().or(end.and_then(|end| end["lastTransitionTime"].time()));
-        Reading { outcome, ended, unavailable: None, controller: Arc::new(job) }
+        Reading::by_conditions(object, "Complete", job)
     }
 }
 
@@ -76,7 +67,7 @@ impl Job {
         }
         let mut unreplaced = BTreeMap::<u32, i64>::new();
         for record in known {
-            let attempt = record.placement.attempt;
+            let attempt = record.own().attempt;
             let gave_up = record.pod.phase == PodPhase::Failed
                 || (record.is_leaving() && record.pod.phase != PodPhase::Succeeded);
             // Pods that are listed together show failures that came after this one was made.
@@ -99,10 +90,9 @@ impl Controller for Job {
     }
 
     fn place(&self, pod: &Pod, stored: Option<&Placement>, known: &[&PodRecord]) -> Placement {
-        let number = |key| pod.annotation(key).or(pod.label(key)).and_then(|text| text.parse::<u32>().ok());
-        let index = number(INDEX);
+        let index = pod.number(INDEX);
         let counted =
-            number(FAILURE_COUNT).map(|count| count.saturating_add(number(IGNORED_FAILURE_COUNT).unwrap_or(0)));
+            pod.number(FAILURE_COUNT).map(|count| count.saturating_add(pod.number(IGNORED_FAILURE_COUNT).unwrap_or(0)));
         let attempt = counted.or(stored.map(|stored| stored.attempt)).unwrap_or_else(|| match index {
             Some(_) => replicas::next_attempt((None, index), known),
             None => self.unindexed_attempt(pod, known),

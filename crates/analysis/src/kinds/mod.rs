@@ -2,9 +2,13 @@
 
 mod argo;
 mod batch;
-mod pytorch;
+mod jobset;
+mod kubeflow;
+pub(crate) mod other;
 mod ray_cluster;
+mod ray_job;
 mod replicas;
+mod train_job;
 mod volcano;
 
 use std::fmt::{self, Debug, Display};
@@ -14,12 +18,28 @@ use jiff::Timestamp;
 use logcollection_api::Outcome;
 use serde_json::Value;
 
+pub(crate) use self::argo::{holds_templates, ignored_sidecars};
+use crate::json::{Lenient, true_condition};
 use crate::judge::Hearing;
 use crate::{Placement, Pod, PodRecord, UnseenPod, Workload};
 
 /// Where two kinds share a name, the first is meant when no `apiVersion` is given.
-const KINDS: [&dyn Kind; 5] =
-    [&argo::Workflows, &pytorch::PyTorchJobs, &batch::Jobs, &volcano::Jobs, &ray_cluster::RayClusters];
+const KINDS: &[&dyn Kind] = &[
+    &argo::Workflows,
+    &batch::Jobs,
+    &volcano::Jobs,
+    &kubeflow::PYTORCH,
+    &kubeflow::TENSORFLOW,
+    &kubeflow::XGBOOST,
+    &kubeflow::PADDLE,
+    &kubeflow::JAX,
+    &kubeflow::MPI,
+    &kubeflow::MPI_V2,
+    &train_job::TrainJobs,
+    &jobset::JobSets,
+    &ray_cluster::RayClusters,
+    &ray_job::RayJobs,
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct KindName {
@@ -47,6 +67,11 @@ pub trait Kind: Debug + Send + Sync {
     /// The pod labels and annotations that this kind reads. No others are kept.
     fn pod_keys(&self) -> &'static [&'static str];
 
+    /// The kinds of the objects that stand between it and its pods.
+    fn intermediates(&self) -> &'static [&'static dyn Kind] {
+        &[]
+    }
+
     /// Use [`Workload::parse`].
     fn read(&self, name: &str, object: &Value) -> Reading;
 }
@@ -57,6 +82,19 @@ pub struct Reading {
     pub(crate) ended: Option<Timestamp>,
     pub(crate) unavailable: Option<String>,
     pub(crate) controller: Arc<dyn Controller>,
+}
+
+impl Reading {
+    /// For a kind that ends when its condition `success`, or `Failed`, is true.
+    fn by_conditions(object: &Value, success: &str, controller: impl Controller + 'static) -> Self {
+        let (outcome, end) = match (true_condition(object, success), true_condition(object, "Failed")) {
+            (_, Some(failed)) => (Outcome::Failed, Some(failed)),
+            (Some(succeeded), None) => (Outcome::Succeeded, Some(succeeded)),
+            (None, None) => (Outcome::Active, None),
+        };
+        let ended = object["status"]["completionTime"].time().or(end.and_then(|end| end["lastTransitionTime"].time()));
+        Self { outcome, ended, unavailable: None, controller: Arc::new(controller) }
+    }
 }
 
 /// How a workload's controller treats its pods, given that workload's spec and status.
@@ -71,8 +109,17 @@ pub(crate) trait Controller: Debug + Send + Sync {
         Vec::new()
     }
 
+    /// A message for each template whose sidecars never run.
+    fn ignored_sidecars(&self) -> &[String] {
+        &[]
+    }
+
     /// Reports where the workload's status and its pods disagree.
     fn review(&self, _workload: &Workload, _pods: &[&PodRecord], _hearing: &mut Hearing) {}
+}
+
+pub(crate) fn all() -> impl Iterator<Item = &'static dyn Kind> {
+    KINDS.iter().copied()
 }
 
 pub(crate) fn reads_pod_key(key: &str) -> bool {
@@ -82,8 +129,7 @@ pub(crate) fn reads_pod_key(key: &str) -> bool {
 pub fn find_kind(kind: &str, api_version: Option<&str>) -> Result<&'static dyn Kind, UnknownKind> {
     let api_version = api_version.filter(|api_version| !api_version.is_empty());
     let in_version = |name: &KindName| api_version.is_none_or(|wanted| name.api_version() == wanted);
-    if let Some(found) = KINDS.into_iter().find(|known| known.resource().kind == kind && in_version(&known.resource()))
-    {
+    if let Some(found) = all().find(|known| known.resource().kind == kind && in_version(&known.resource())) {
         return Ok(found);
     }
     let alike = KINDS.iter().map(|known| known.resource());
@@ -93,6 +139,7 @@ pub fn find_kind(kind: &str, api_version: Option<&str>) -> Result<&'static dyn K
         kind: kind.to_owned(),
         api_version: api_version.map(str::to_owned),
         nearest: alike.min_by_key(|name| !in_group(name)),
+        has_no_pods: false,
     })
 }
 
@@ -101,10 +148,25 @@ pub struct UnknownKind {
     kind: String,
     api_version: Option<String>,
     nearest: Option<KindName>,
+    has_no_pods: bool,
+}
+
+impl UnknownKind {
+    /// Whether it looks like a slip for a known kind of this group.
+    pub(crate) fn is_near(&self, group: &str) -> bool {
+        self.nearest.is_some_and(|nearest| nearest.group == group || group.is_empty())
+    }
+
+    pub(crate) fn without_pods(self) -> Self {
+        Self { has_no_pods: true, ..self }
+    }
 }
 
 impl Display for UnknownKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.has_no_pods {
+            return write!(f, "kind {:?} has no pods: name the workload that runs them", self.kind);
+        }
         write!(f, "unknown workload kind {:?}", self.kind)?;
         if let Some(api_version) = &self.api_version {
             write!(f, " in apiVersion {api_version:?}")?;
@@ -118,6 +180,7 @@ impl Display for UnknownKind {
             )?,
             None => write!(f, ": use one of")?,
         }
-        write!(f, " {}", KINDS.map(|kind| kind.resource().to_string()).join(", "))
+        let known: Vec<_> = all().map(|kind| kind.resource().to_string()).collect();
+        write!(f, " {}. Any other kind needs its apiVersion", known.join(", "))
     }
 }

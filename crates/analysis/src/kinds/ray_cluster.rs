@@ -32,9 +32,17 @@ impl Kind for RayClusters {
     }
 }
 
+pub(super) fn node_type(pod: &Pod) -> Option<&str> {
+    pod.label(NODE_TYPE)
+}
+
+pub(super) fn cluster_name(pod: &Pod) -> Option<&str> {
+    pod.label(CLUSTER)
+}
+
 /// All but the attempt. Ray runs in a pod's first container, whatever its name.
 pub(super) fn place_node(pod: &Pod) -> Placement {
-    let role = pod.label(NODE_TYPE);
+    let role = node_type(pod);
     Placement {
         role: role.map(str::to_owned),
         index: pod.label(INDEX).and_then(|index| index.parse().ok()),
@@ -46,15 +54,15 @@ pub(super) fn place_node(pod: &Pod) -> Placement {
 
 impl Controller for RayClusters {
     fn workload_name<'a>(&self, pod: &'a Pod) -> Option<&'a str> {
-        pod.label(CLUSTER)
+        cluster_name(pod)
     }
 
     /// Workers come and go with the load, so only a new head is a new attempt.
     fn place(&self, pod: &Pod, stored: Option<&Placement>, known: &[&PodRecord]) -> Placement {
-        let is_head = |pod: &Pod| pod.label(NODE_TYPE) == Some(HEAD);
+        let is_head = |pod: &Pod| node_type(pod) == Some(HEAD);
         let heads = known.iter().filter(|record| is_head(&record.pod) && record.pod.created <= pod.created);
         let derived = || {
-            let last = heads.map(|record| record.placement.attempt).max();
+            let last = heads.map(|record| record.own().attempt).max();
             last.map_or(0, |last| last.saturating_add(is_head(pod).into()))
         };
         Placement { attempt: stored.map_or_else(derived, |stored| stored.attempt), ..place_node(pod) }

@@ -1,12 +1,12 @@
 //! What the job kinds share: pods that fill numbered places, and the two rules that compare a job with its pods.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use logcollection_api::InconsistencyReason as Reason;
 
 use crate::judge::{Claim, Hearing, Wait};
-use crate::{Placement, PodPhase, PodRecord, Sighting, Workload};
+use crate::{Placement, PodPhase, PodRecord, Sighting, UnseenPod, Workload};
 
 /// A spec can ask for any number of replicas.
 pub(super) const MAX_UNSEEN_PODS: usize = 10_000;
@@ -19,14 +19,25 @@ pub(super) fn slot(placement: &Placement) -> Slot<'_> {
 }
 
 pub(super) fn next_attempt(wanted: Slot, known: &[&PodRecord]) -> u32 {
-    let earlier = known.iter().filter(|record| slot(&record.placement) == wanted);
-    earlier.map(|record| record.placement.attempt.saturating_add(1)).max().unwrap_or(0)
+    let earlier = known.iter().filter(|record| slot(record.own()) == wanted);
+    earlier.map(|record| record.own().attempt.saturating_add(1)).max().unwrap_or(0)
 }
 
 pub(super) fn latest_by_slot<'a>(pods: &[&'a PodRecord]) -> BTreeMap<Slot<'a>, &'a PodRecord> {
     let mut by_age = pods.to_vec();
     by_age.sort_by_key(|record| record.age_order());
-    by_age.into_iter().map(|record| (slot(&record.placement), record)).collect()
+    by_age.into_iter().map(|record| (slot(record.own()), record)).collect()
+}
+
+/// One entry for each of the first `count` attempts of which no pod is known.
+pub(super) fn unseen_attempts(count: u32, known: &[&PodRecord]) -> Vec<UnseenPod> {
+    let seen: BTreeSet<_> = known.iter().map(|record| record.own().attempt).collect();
+    let unseen = (0..count).filter(|attempt| !seen.contains(attempt)).map(|attempt| UnseenPod {
+        key: format!("attempt-{attempt}"),
+        name: None,
+        placement: Placement { attempt, ..Placement::default() },
+    });
+    unseen.take(MAX_UNSEEN_PODS).collect()
 }
 
 /// For a job that says it is active, and has no retry due for any of its `current` pods.
@@ -41,7 +52,7 @@ pub(super) fn review_active(workload: &Workload, state: &str, current: &[&PodRec
     let Some(last) = current.iter().max_by_key(|record| (record.finished_seen, &record.pod.name)) else { return };
     let Some(since) = last.finished_seen else { return };
     let message =
-        format!("The {} is still {state}, but every pod has failed and no retry is due.", workload.kind().kind);
+        format!("The {} is still {state}, but every pod has failed and no retry is due.", workload.kind().name());
     let claim = Claim::new(last, Reason::WorkloadActiveButPodsFailed, message);
     hearing.raise(claim.after(Wait::Grace { since, extra: Duration::ZERO }));
 }
@@ -56,7 +67,7 @@ pub(super) fn review_decider(workload: &Workload, decider: &PodRecord, replaceab
         return hearing.keep(decider, Reason::WorkloadSucceededButPodFailed);
     }
     let message =
-        format!("The {} says that it succeeded, but this pod, which had to succeed, failed.", workload.kind().kind);
+        format!("The {} says that it succeeded, but this pod, which had to succeed, failed.", workload.kind().name());
     let claim = Claim::new(decider, Reason::WorkloadSucceededButPodFailed, message);
     hearing.raise(claim.after(Wait::CatchUp(workload.ended.filter(|_| replaceable))));
 }

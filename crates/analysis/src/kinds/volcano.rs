@@ -1,6 +1,5 @@
 //! Volcano's Job, which restarts by deleting its pods and making new ones of the same names.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use logcollection_api::Outcome;
@@ -109,14 +108,9 @@ fn text<'a>(pod: &'a Pod, key: &str) -> Option<&'a str> {
     pod.annotation(key).or(pod.label(key))
 }
 
-fn number(pod: &Pod, key: &str) -> Option<u32> {
-    text(pod, key)?.parse().ok()
-}
-
 impl Job {
     fn attempt_by_version(&self, version: u32, known: &[&PodRecord]) -> u32 {
-        let versions =
-            known.iter().filter_map(|record| Some((number(&record.pod, VERSION)?, record.placement.attempt)));
+        let versions = known.iter().filter_map(|record| Some((record.pod.number(VERSION)?, record.own().attempt)));
         let by_order = match versions.filter(|(other, _)| *other <= version).max() {
             Some((other, attempt)) if other == version => return attempt,
             Some((_, attempt)) => attempt.saturating_add(1),
@@ -148,10 +142,11 @@ impl Controller for Job {
 
     fn place(&self, pod: &Pod, stored: Option<&Placement>, known: &[&PodRecord]) -> Placement {
         let role = text(pod, TASK);
-        let index = number(pod, INDEX).or_else(|| pod.name.rsplit('-').next()?.parse().ok());
-        let attempt = number(pod, RETRY_COUNT)
+        let index = pod.number(INDEX).or_else(|| pod.name.rsplit('-').next()?.parse().ok());
+        let attempt = pod
+            .number(RETRY_COUNT)
             .or(stored.map(|stored| stored.attempt))
-            .or_else(|| Some(self.attempt_by_version(number(pod, VERSION)?, known)))
+            .or_else(|| Some(self.attempt_by_version(pod.number(VERSION)?, known)))
             .unwrap_or_else(|| replicas::next_attempt((role, index), known));
         Placement { role: role.map(str::to_owned), index, attempt, ..Placement::default() }
     }
@@ -160,20 +155,15 @@ impl Controller for Job {
         // A restart of some pods, or resuming, can raise the count without making any pod under it.
         let numbered = self.restarts_whole && !self.restarts_parts;
         let counted = self.counted_attempt(workload);
-        let seen: BTreeSet<_> = known.iter().map(|record| record.placement.attempt).collect();
-        let restarted = (0..self.retry_count).filter(|attempt| !seen.contains(attempt) && counted != Some(*attempt));
-        let whole_attempts = restarted.take(if numbered { MAX_UNSEEN_PODS } else { 0 }).map(|attempt| UnseenPod {
-            key: format!("attempt-{attempt}"),
-            name: None,
-            placement: Placement { attempt, ..Placement::default() },
-        });
+        let restarted = replicas::unseen_attempts(if numbered { self.retry_count } else { 0 }, known);
+        let whole_attempts = restarted.into_iter().filter(|unseen| counted != Some(unseen.placement.attempt));
         let latest = replicas::latest_by_slot(known);
         let slots = self.tasks.iter().flat_map(|(task, replicas)| (0..*replicas).map(move |index| (task, index)));
         let counted_pods = slots.take(MAX_UNSEEN_PODS).filter_map(|(task, index)| {
             let attempt = counted?;
             let last = latest.get(&(Some(task.as_str()), Some(index)));
             let is_earlier = |last: &&PodRecord| {
-                numbered && last.is_leaving() && number(&last.pod, RETRY_COUNT).is_some_and(|own| own < attempt)
+                numbered && last.is_leaving() && last.pod.number(RETRY_COUNT).is_some_and(|own| own < attempt)
             };
             last.is_none_or(is_earlier).then(|| UnseenPod {
                 key: format!("{task}/{index}/{attempt}"),
@@ -196,7 +186,7 @@ impl Controller for Job {
         // A job that was completed by a command does count its failed pods.
         if workload.outcome == Outcome::Succeeded && self.needs_every_pod && self.failed == 0 {
             for decider in current {
-                let replaceable = decider.placement.attempt < self.retry_count || self.restarts_parts;
+                let replaceable = decider.own().attempt < self.retry_count || self.restarts_parts;
                 replicas::review_decider(workload, decider, replaceable, hearing);
             }
         }

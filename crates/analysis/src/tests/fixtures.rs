@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1 as k8s;
 use logcollection_api::InconsistencyReason as Reason;
 use serde_json::{Value, json};
 
-use crate::{Finding, Judge, Pod, PodRecord, Review, Sighting, Workload, find_kind};
+use crate::{Finding, JobPods, Judge, ObjectKind, Pod, PodRecord, Review, Sighting, Workload};
 
 pub const GRACE: i64 = 180;
 /// Long after every waiting time.
@@ -229,8 +229,8 @@ pub fn job(condition: Option<&str>, spec: Value, status: Value) -> Value {
 }
 
 pub fn parse(object: &Value) -> Workload {
-    let kind = find_kind(object["kind"].as_str().unwrap(), object["apiVersion"].as_str()).unwrap();
-    Workload::parse(kind, object).unwrap()
+    let kind = ObjectKind::requested(object["kind"].as_str().unwrap(), object["apiVersion"].as_str()).unwrap();
+    Workload::parse(&kind, object).unwrap()
 }
 
 /// Calls the crate as the operator does.
@@ -286,7 +286,7 @@ impl Run {
     pub fn review(&mut self, seconds: i64) -> Review {
         self.now = seconds;
         let judge = Judge { grace: Duration::from_secs(GRACE as u64), now: at(seconds) };
-        let review = judge.review(self.workload.as_ref(), &self.known(), &self.findings);
+        let review = judge.review(&[JobPods { workload: self.workload.as_ref(), pods: self.known() }], &self.findings);
         self.findings = review.findings.clone();
         review
     }

@@ -128,6 +128,6 @@ fn any_field_of_spec_or_status_may_be_odd() {
 
 #[test]
 fn an_object_needs_a_name() {
-    let error = Workload::parse(find_kind("Workflow", None).unwrap(), &json!([])).unwrap_err();
+    let error = Workload::parse(&find_kind("Workflow", None).unwrap().into(), &json!([])).unwrap_err();
     assert_eq!(error.to_string(), "a Workflow has no metadata.name");
 }

@@ -5,12 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use logcollection_analysis::{Finding, Pod, Sighting, Workload};
+use logcollection_analysis::{Finding, Pod, Report, Sighting, Workload};
 use logcollection_api::Outcome;
 use logcollection_archive::{CollectionWriter, RunId, RunSummary, RunWriter};
+use tokio::sync::mpsc;
 
+use super::executor::Reports;
 use super::followers::Equipment;
 use super::plan::Plan;
+use super::related::Related;
 use super::run::{Scope, TrackedRun};
 use super::run_info::{as_if_collected, release};
 use crate::status::{Obstacle, Progress};
@@ -20,11 +23,28 @@ pub enum News {
     Pod(Update<Pod>),
     Workload(Update<Workload>),
     Warning(Update<Warning>),
+    Related(Update<Workload>),
+    /// From the executor in the pod of this UID.
+    Report(String, Report),
+}
+
+/// What the runs share.
+struct Shared {
+    plan: Plan,
+    equipment: Equipment,
+    related: Related,
+    reports: Reports,
+}
+
+impl Shared {
+    fn scope(&self, now: Timestamp) -> Scope<'_> {
+        Scope { plan: &self.plan, equipment: &self.equipment, related: &self.related, reports: &self.reports, now }
+    }
 }
 
 pub struct Collector {
-    plan: Plan,
-    equipment: Equipment,
+    shared: Shared,
+    reports: mpsc::UnboundedReceiver<(String, Report)>,
     archive: CollectionWriter,
     pods: Subscription<Pod>,
     warnings: Subscription<Warning>,
@@ -44,12 +64,14 @@ impl Collector {
     pub fn new(plan: Plan, equipment: Equipment, archive: CollectionWriter) -> Self {
         let (feeds, namespace) = (&equipment.context.feeds, &equipment.namespace);
         let (pods, warnings, workloads) =
-            (feeds.pods(namespace), feeds.warnings(namespace), feeds.workloads(namespace, plan.kind));
+            (feeds.pods(namespace), feeds.warnings(namespace), feeds.workloads(namespace, &plan.kind));
         archive.set_max_size(plan.settings.max_size);
         let (runs, expired, leaving) = Default::default();
+        let related = Related::new(equipment.context.clone(), namespace.clone());
+        let (sender, reports) = mpsc::unbounded_channel();
         Self {
-            plan,
-            equipment,
+            shared: Shared { plan, equipment, related, reports: sender },
+            reports,
             archive,
             pods,
             warnings,
@@ -63,18 +85,20 @@ impl Collector {
     }
 
     pub fn replan(&mut self, plan: Plan) {
-        if plan.kind.resource() != self.plan.kind.resource() {
-            self.workloads = self.equipment.context.feeds.workloads(&self.equipment.namespace, plan.kind);
+        if plan.kind != self.shared.plan.kind {
+            let Equipment { context, namespace, .. } = &self.shared.equipment;
+            self.workloads = context.feeds.workloads(namespace, &plan.kind);
+            self.shared.related = Related::new(context.clone(), namespace.clone());
         }
         self.archive.set_max_size(plan.settings.max_size);
-        self.plan = plan;
+        self.shared.plan = plan;
         self.rescan();
         self.resync();
     }
 
     /// Stops reading, and keeps all else as it is. An edit that broke the spec may have been meant to mask something.
     pub fn pause(&mut self) {
-        let mut plan = self.plan.clone();
+        let mut plan = self.shared.plan.clone();
         plan.settings.suspend = true;
         self.replan(plan);
     }
@@ -93,6 +117,8 @@ impl Collector {
             update = self.workloads.next() => News::Workload(update),
             update = self.pods.next() => News::Pod(update),
             update = self.warnings.next() => News::Warning(update),
+            update = self.shared.related.next() => News::Related(update),
+            Some((pod_uid, report)) = self.reports.recv() => News::Report(pod_uid, report),
         }
     }
 
@@ -101,16 +127,16 @@ impl Collector {
         let now = Timestamp::now();
         match news {
             News::Workload(Update::Reset) => self.rescan(),
-            News::Pod(Update::Reset) | News::Warning(Update::Reset) => self.resync(),
+            News::Pod(Update::Reset) | News::Warning(Update::Reset) | News::Related(Update::Reset) => self.resync(),
             News::Workload(Update::Changed { item, deleted, version }) => {
-                let concerns_us = self.plan.selects(&item) || self.runs.contains_key(&item.uid);
+                let concerns_us = self.shared.plan.selects(&item) || self.runs.contains_key(&item.uid);
                 if !concerns_us || self.scanned.is_none_or(|scanned| version <= scanned) {
                     return false;
                 }
                 self.see_workload(item, deleted, now).await;
             }
             News::Pod(Update::Changed { item, deleted, version }) => {
-                let scope = Scope { plan: &self.plan, equipment: &self.equipment, now };
+                let scope = self.shared.scope(now);
                 let sighting = if deleted { Sighting::Deleted } else { Sighting::Present };
                 for run in self.runs.values_mut() {
                     if run.see_pod(scope, &item, sighting, version) {
@@ -118,14 +144,28 @@ impl Collector {
                         let warnings = self.warnings.snapshot().into_iter().flat_map(|snapshot| snapshot.present);
                         warnings
                             .filter(|warning| warning.pod_uid == item.uid)
-                            .for_each(|warning| run.see_warning(&self.plan, &warning));
+                            .for_each(|warning| run.see_warning(&self.shared.plan, &warning));
                     }
+                    self.has_unsynced_runs |= item.creation.is_some() && !run.is_synced();
                 }
                 // If it changed a run, the archive says so.
                 return false;
             }
+            News::Related(Update::Changed { item, deleted, .. }) => {
+                let scope = self.shared.scope(now);
+                for run in self.runs.values_mut() {
+                    run.see_object(scope, &item, deleted);
+                    run.look_for_missed_pods(scope, || self.pods.snapshot());
+                    self.has_unsynced_runs |= !run.is_synced();
+                }
+                return self.rest(now).is_zero();
+            }
+            News::Report(pod_uid, report) => {
+                self.runs.values_mut().for_each(|run| run.see_report(self.shared.scope(now), &pod_uid, &report));
+                self.has_unsynced_runs = true;
+            }
             News::Warning(Update::Changed { item, .. }) => {
-                self.runs.values_mut().for_each(|run| run.see_warning(&self.plan, &item));
+                self.runs.values_mut().for_each(|run| run.see_warning(&self.shared.plan, &item));
                 return false;
             }
         }
@@ -134,7 +174,7 @@ impl Collector {
 
     async fn see_workload(&mut self, workload: Arc<Workload>, deleted: bool, now: Timestamp) {
         let uid = workload.uid.clone();
-        if !self.plan.selects(&workload) {
+        if !self.shared.plan.selects(&workload) {
             self.expired.remove(&uid);
             self.drop_run(&uid).await;
         } else if let Some(run) = self.runs.get_mut(&uid) {
@@ -142,7 +182,7 @@ impl Collector {
             self.has_unsynced_runs |= !run.is_synced();
         } else if workload.outcome != Outcome::Active
             && (self.expired.contains(&uid)
-                || self.archive.depot().has_expired(&as_if_collected(&workload, &self.plan), now))
+                || self.archive.depot().has_expired(&as_if_collected(&workload, &self.shared.plan), now))
         {
             self.expired.insert(uid.clone());
             self.expired.retain(|expired| !deleted || *expired != uid);
@@ -182,7 +222,7 @@ impl Collector {
             && let Some(pods) = self.pods.snapshot()
         {
             let warnings = self.warnings.snapshot().map(|snapshot| snapshot.present).unwrap_or_default();
-            due.for_each(|run| run.sync(Scope { plan: &self.plan, equipment: &self.equipment, now }, &pods, &warnings));
+            due.for_each(|run| run.sync(self.shared.scope(now), &pods, &warnings));
             self.has_unsynced_runs = self.runs.values().any(|run| !run.is_synced());
         }
     }
@@ -200,8 +240,8 @@ impl Collector {
         let mut disowned = Vec::new();
         for (uid, run) in self.runs.iter_mut().filter(|(uid, _)| !present.contains_key(uid.as_str())) {
             let info = &run.writer.facts().run;
-            if info.uid.is_empty() && run.workload().is_none_or(|workload| self.plan.selects(workload))
-                || self.plan.keeps(info)
+            if info.uid.is_empty() && run.workload().is_none_or(|workload| self.shared.plan.selects(workload))
+                || self.shared.plan.keeps(info)
             {
                 run.see_workload(snapshot.departed.iter().find(|workload| workload.uid == *uid).cloned(), true);
             } else {
@@ -213,7 +253,8 @@ impl Collector {
         }
         for (id, summary) in self.archive.summaries() {
             let (info, workload) = (&summary.info, present.get(summary.info.uid.as_str()).copied());
-            let belongs = workload.map_or_else(|| self.plan.keeps(info), |workload| self.plan.selects(workload));
+            let belongs =
+                workload.map_or_else(|| self.shared.plan.keeps(info), |workload| self.shared.plan.selects(workload));
             if self.runs.contains_key(&info.uid) {
                 continue;
             } else if belongs && (workload.is_some() || self.needs_attention(&summary)) {
@@ -228,7 +269,8 @@ impl Collector {
     fn needs_attention(&self, run: &RunSummary) -> bool {
         run.info.released
             || run.info.outcome == Outcome::Active
-            || run.info.retention_seconds != self.plan.retention_seconds()
+            || run.info.awaits_children
+            || run.info.retention_seconds != self.shared.plan.retention_seconds()
             || run.present_pods > 0
             || run.streams_in(logcollection_api::StreamState::Live) > 0
     }
@@ -246,9 +288,12 @@ impl Collector {
         self.catch_up().await;
         let mut findings = Vec::new();
         for run in self.runs.values_mut() {
-            let new = run.tick(Scope { plan: &self.plan, equipment: &self.equipment, now });
+            let new = run.tick(self.shared.scope(now));
             findings.extend(new.into_iter().map(|finding| (run.writer.facts().run.name.clone(), finding)));
         }
+        // A run may have found a child, whose pods cannot wait.
+        self.has_unsynced_runs |= self.runs.values().any(|run| !run.is_synced());
+        self.catch_up().await;
         self.runs.retain(|_, run| !run.is_over());
         let reopened = |writer: &RunWriter| self.runs.values().any(|run| run.writer.id() == writer.id());
         let unread =
@@ -273,25 +318,16 @@ impl Collector {
     }
 
     pub fn progress(&self) -> Progress {
-        let (kind, namespace) = (self.plan.kind.resource(), &self.equipment.namespace);
-        let workloads = format!("{}.{}", kind.plural, kind.group);
-        let watches = [
-            (self.workloads.problem(), workloads.as_str()),
-            (self.pods.problem(), "pods"),
-            (self.warnings.problem(), "events"),
-        ];
+        let Shared { plan, equipment, related, .. } = &self.shared;
+        let watches = [self.workloads.trouble(), self.pods.trouble(), self.warnings.trouble()].into_iter().flatten();
+        let mut watches = watches.chain(plan.kind.intermediates().filter_map(|kind| related.problem(&kind)));
         Progress {
             obstacle: watches
-                .into_iter()
-                .find_map(|(problem, resource)| Obstacle::of_watch(problem?, resource, namespace)),
-            missing_kind: (self.workloads.problem() == Some(Problem::NoSuchKind)).then_some(kind),
+                .find_map(|(problem, resource)| Obstacle::of_watch(problem, &resource, &equipment.namespace)),
+            missing_kind: (self.workloads.problem() == Some(Problem::NoSuchKind)).then(|| plan.kind.clone()),
             troubles: self.runs.values().flat_map(|run| run.followers.troubles()).collect(),
             unsettled: self.runs.iter().filter(|(_, run)| !run.settled).map(|(uid, _)| uid.clone()).collect(),
-            unavailable: self
-                .runs
-                .iter()
-                .filter_map(|(uid, run)| Some((uid.clone(), run.workload()?.unavailable.clone()?)))
-                .collect(),
+            unavailable: self.runs.iter().filter_map(|(uid, run)| Some((uid.clone(), run.unavailable()?))).collect(),
             expired: !self.expired.is_empty(),
         }
     }

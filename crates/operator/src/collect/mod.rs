@@ -1,8 +1,10 @@
 //! One collection's task: from watches to runs, pods and streams, and from the archive to status.
 
 mod collector;
+mod executor;
 mod followers;
 mod plan;
+mod related;
 mod run;
 mod run_info;
 mod streams;

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use kube::core::SelectorExt;
-use logcollection_analysis::{Kind, Workload, find_kind};
+use logcollection_analysis::{ObjectKind, Workload};
 use logcollection_api::{LogCollection, Retention, Settings, Target};
 use logcollection_archive::RunInfo;
 
@@ -11,7 +11,7 @@ use crate::status::Obstacle;
 
 #[derive(Clone)]
 pub struct Plan {
-    pub kind: &'static dyn Kind,
+    pub kind: ObjectKind,
     pub settings: Settings,
     /// Of the collection.
     pub created: Option<Timestamp>,
@@ -20,7 +20,7 @@ pub struct Plan {
 impl Plan {
     pub fn of(collection: &LogCollection) -> Result<Self, Obstacle> {
         let workload = &collection.spec.workload;
-        let kind = find_kind(&workload.kind, workload.api_version.as_deref());
+        let kind = ObjectKind::requested(&workload.kind, workload.api_version.as_deref());
         let kind = kind.map_err(|error| Obstacle { reason: "UnknownKind", message: error.to_string() })?;
         let settings = collection.spec.validate();
         let settings = settings.map_err(|error| Obstacle { reason: error.reason(), message: error.to_string() })?;
@@ -28,7 +28,7 @@ impl Plan {
     }
 
     pub fn selects(&self, workload: &Workload) -> bool {
-        workload.kind() == self.kind.resource()
+        *workload.kind() == self.kind
             && match &self.settings.target {
                 Target::Name(name) => *name == workload.name,
                 Target::Selector(selector) => selector.matches(&workload.labels),
@@ -38,8 +38,7 @@ impl Plan {
     /// Whether a run whose workload is gone belongs to the collection. Its labels are gone too, so for a selector
     /// the answer stays what it was.
     pub fn keeps(&self, run: &RunInfo) -> bool {
-        let kind = self.kind.resource();
-        (run.kind == kind.kind && run.api_version == kind.api_version())
+        (run.kind == self.kind.name() && run.api_version == self.kind.api_version())
             && match &self.settings.target {
                 Target::Name(name) => *name == run.name,
                 Target::Selector(_) => !run.released,

@@ -2,19 +2,36 @@
 
 use jiff::Timestamp;
 use logcollection_analysis::Workload;
-use logcollection_api::{GapReason, Outcome};
+use logcollection_api::{GapReason, NotCollected, Outcome};
 use logcollection_archive::{Batch, Ending, Fact, Gap, RunInfo, RunWriter, StreamKey};
 
 use super::plan::Plan;
 
+/// How things stand with the jobs that a run's steps created.
+#[derive(Clone, Default)]
+pub struct Survey {
+    pub awaits_children: bool,
+    pub not_collected: Vec<NotCollected>,
+}
+
 /// `workload` is as last seen, if it ever was by this process.
-pub fn updated(known: &RunInfo, workload: Option<&Workload>, gone: bool, plan: &Plan, now: Timestamp) -> RunInfo {
+pub fn updated(
+    known: &RunInfo,
+    workload: Option<&Workload>,
+    gone: bool,
+    survey: Option<&Survey>,
+    plan: &Plan,
+    now: Timestamp,
+) -> RunInfo {
     let mut info = RunInfo { retention_seconds: plan.retention_seconds(), released: false, ..known.clone() };
     info.found.get_or_insert(now);
     if let Some(workload) = workload {
-        (info.api_version, info.kind) = (workload.kind().api_version(), workload.kind().kind.into());
+        (info.api_version, info.kind) = (workload.kind().api_version().into(), workload.kind().name().into());
         (info.name, info.uid, info.created) = (workload.name.clone(), workload.uid.clone(), workload.created);
         (info.outcome, info.ended) = (workload.outcome, workload.ended);
+    }
+    if let Some(survey) = survey {
+        (info.awaits_children, info.not_collected) = (survey.awaits_children, survey.not_collected.as_slice().into());
     }
     if gone && info.outcome == Outcome::Active {
         (info.outcome, info.ended) =
@@ -22,6 +39,8 @@ pub fn updated(known: &RunInfo, workload: Option<&Workload>, gone: bool, plan: &
     }
     info.retained_from = match info.outcome {
         Outcome::Active => None,
+        _ if info.awaits_children => None,
+        _ if known.awaits_children => Some(now),
         _ if (known.outcome, known.ended) == (info.outcome, info.ended) && known.retained_from.is_some() => {
             known.retained_from
         }

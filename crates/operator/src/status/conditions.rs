@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use logcollection_api::{ConditionType, GapReason, LogCollectionStatus, Outcome, Phase, Severity, StreamState};
+use logcollection_api::{
+    ConditionType, GapReason, LogCollectionStatus, NotCollectedReason, Outcome, Phase, Severity, StreamState,
+};
 use logcollection_archive::{Health, RunSummary};
 
 use super::{Obstacle, Situation};
@@ -74,7 +76,7 @@ impl Situation<'_> {
 
     fn ready(&self, phase: Phase) -> Verdict {
         let count = |trouble: Trouble| self.progress.troubles.iter().filter(|other| **other == trouble).count();
-        let (reason, message) = match (phase, self.progress.missing_kind, self.progress.troubles.iter().max().copied())
+        let (reason, message) = match (phase, &self.progress.missing_kind, self.progress.troubles.iter().max().copied())
         {
             (Phase::Suspended, ..) => ("Suspended", "No logs are read while spec.suspend is true.".into()),
             (Phase::Waiting, Some(kind), _) => ("WaitingForKind", format!("The cluster does not serve {kind} yet.")),
@@ -107,6 +109,9 @@ impl Situation<'_> {
             [] => (false, "NoRun", "No workload has been found."),
             _ if runs.iter().any(|run| run.info.outcome == Outcome::Active) => {
                 (false, "WorkloadActive", "The workload has not ended.")
+            }
+            _ if runs.iter().any(|run| run.info.awaits_children) => {
+                (false, "ChildrenActive", "The workload has ended, but a job that one of its steps created has not.")
             }
             _ if suspended => (false, "Suspended", "The workload has ended, but reading is suspended."),
             _ if runs.iter().any(|run| is_active(run)) => {
@@ -153,14 +158,25 @@ impl Situation<'_> {
 }
 
 pub(super) fn is_active(run: &RunSummary) -> bool {
-    !run.info.released && (run.info.outcome == Outcome::Active || run.streams_in(StreamState::Live) > 0)
+    !run.info.released
+        && (run.info.outcome == Outcome::Active || run.info.awaits_children || run.streams_in(StreamState::Live) > 0)
 }
 
 fn lossless(runs: &[&RunSummary]) -> Verdict {
     let reasons = || runs.iter().flat_map(|run| &run.gaps).map(|(reason, _)| *reason);
-    match reasons().min_by_key(|reason| (!reason.alerts(), *reason == GapReason::EndUnconfirmed, *reason)) {
-        None => (Some(true), "NoGaps", "No output is known to be missing.".into()),
-        Some(worst) => (
+    let worst = reasons().min_by_key(|reason| (!reason.alerts(), *reason == GapReason::EndUnconfirmed, *reason));
+    // An object that the step did not make is no part of the run.
+    let missed = runs
+        .iter()
+        .flat_map(|run| &run.info.not_collected)
+        .find(|missed| missed.reason != NotCollectedReason::NotMadeByStep);
+    match (worst, missed) {
+        (None | Some(GapReason::EndUnconfirmed), Some(missed)) => {
+            let step = missed.step.as_ref().map(|step| format!("Step {step}: ")).unwrap_or_default();
+            (None, missed.reason.as_str(), format!("{step}{}", missed.message))
+        }
+        (None, None) => (Some(true), "NoGaps", "No output is known to be missing.".into()),
+        (Some(worst), _) => (
             (worst != GapReason::EndUnconfirmed).then_some(false),
             worst.as_str(),
             tally(reasons().map(GapReason::as_str)),

@@ -13,8 +13,10 @@ const MAX_RUNS: usize = 10;
 const MAX_ENTRIES: usize = 50;
 const MAX_CONTAINERS: usize = 16;
 const MAX_REASON_BYTES: usize = 128;
-/// Each of the two long lists. With ten runs and the conditions, status stays under 64 KiB.
-const LIST_BYTES: usize = 24 << 10;
+const MAX_NOT_COLLECTED: usize = 10;
+/// Each of the two long lists, and the short one. With ten runs and the conditions, status stays under 64 KiB.
+const LIST_BYTES: usize = 22 << 10;
+const SHORT_LIST_BYTES: usize = 4 << 10;
 
 impl Situation<'_> {
     pub(super) fn status(&self, previous: &LogCollectionStatus, now: Timestamp) -> LogCollectionStatus {
@@ -39,6 +41,7 @@ impl Situation<'_> {
                 first_seen: whole_seconds(finding.first_seen),
             })
         });
+        let not_collected = recent().flat_map(|run| &run.info.not_collected).take(MAX_NOT_COLLECTED).cloned();
         let runs = recent().map(|run| {
             let mut first_failure = run.first_failure.clone();
             first_failure.iter_mut().for_each(|failure| shorten(&mut failure.reason));
@@ -58,8 +61,12 @@ impl Situation<'_> {
             conditions,
             totals,
             runs: runs.collect(),
-            pods: that_fit(pods.map(|pod| PodSummary { containers: bounded(&pod.containers), ..pod.clone() })),
-            inconsistencies: that_fit(inconsistencies),
+            pods: that_fit(
+                LIST_BYTES,
+                pods.map(|pod| PodSummary { containers: bounded(&pod.containers), ..pod.clone() }),
+            ),
+            inconsistencies: that_fit(LIST_BYTES, inconsistencies),
+            not_collected: that_fit(SHORT_LIST_BYTES, not_collected),
         }
     }
 
@@ -73,11 +80,11 @@ impl Situation<'_> {
     }
 }
 
-fn that_fit<T: Serialize>(entries: impl Iterator<Item = T>) -> Vec<T> {
+fn that_fit<T: Serialize>(room: usize, entries: impl Iterator<Item = T>) -> Vec<T> {
     let mut bytes = 0;
     let fits = |entry: &T| {
         bytes += serde_json::to_vec(entry).map_or(0, |json| json.len());
-        bytes <= LIST_BYTES
+        bytes <= room
     };
     entries.take(MAX_ENTRIES).take_while(fits).collect()
 }

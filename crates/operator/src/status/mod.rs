@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 pub use gauges::Gauges;
-use logcollection_analysis::KindName;
+use logcollection_analysis::ObjectKind;
 use logcollection_api::LogCollection;
 use logcollection_archive::{Health, RunSummary};
 pub use reporter::Reporter;
@@ -34,7 +34,7 @@ pub struct Situation<'a> {
 #[derive(Default)]
 pub struct Progress {
     pub obstacle: Option<Obstacle>,
-    pub missing_kind: Option<KindName>,
+    pub missing_kind: Option<ObjectKind>,
     /// One for each troubled stream.
     pub troubles: Vec<Trouble>,
     /// The UIDs of runs with a pod or a finding that may be on its way.

@@ -2,13 +2,11 @@
 //! cache again.
 
 use std::collections::{HashMap, VecDeque};
-use std::fmt::Debug;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use futures::StreamExt;
+use futures::{Stream, StreamExt};
 use kube::runtime::watcher;
-use kube::{Api, Resource, ResourceExt};
-use serde::de::DeserializeOwned;
+use kube::{Resource, ResourceExt};
 use tokio::sync::broadcast;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -16,6 +14,9 @@ use super::{Problem, REFUSALS_TO_REPORT, with_backoff};
 use crate::lock;
 
 const BACKLOG: usize = 512;
+
+/// As a role spells it. For a kind that must be looked up, it is known once that is done.
+pub type ResourceName = Arc<OnceLock<String>>;
 
 pub enum Update<T> {
     /// `version` says whether a snapshot shows this already.
@@ -45,7 +46,7 @@ pub struct Snapshot<T> {
 struct Cache<T> {
     /// By UID.
     present: HashMap<String, Arc<T>>,
-    departed: VecDeque<Arc<T>>,
+    departed: VecDeque<(String, Arc<T>)>,
     version: u64,
     listed: bool,
     problem: Option<Problem>,
@@ -54,37 +55,39 @@ struct Cache<T> {
 pub struct Feed<T> {
     cache: Arc<Mutex<Cache<T>>>,
     updates: broadcast::Sender<Update<T>>,
+    resource: ResourceName,
     _task: AbortOnDropHandle<()>,
 }
 
 impl<T: Send + Sync + 'static> Feed<T> {
-    pub(super) fn start<K>(
-        api: Api<K>,
-        config: watcher::Config,
+    pub(super) fn start<K, S>(
+        resource: ResourceName,
+        watch: impl Fn() -> S + Send + Sync + 'static,
         trim: impl Fn(K) -> Option<T> + Send + 'static,
     ) -> Arc<Self>
     where
-        K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+        K: Resource + Send + 'static,
+        S: Stream<Item = watcher::Result<watcher::Event<K>>> + Send + 'static,
     {
         let (present, departed) = Default::default();
         let cache = Arc::new(Mutex::new(Cache { present, departed, version: 0, listed: false, problem: None }));
         let updates = broadcast::Sender::new(BACKLOG);
-        let task = tokio::spawn(pump(api, config, trim, cache.clone(), updates.clone()));
-        Arc::new(Self { cache, updates, _task: AbortOnDropHandle::new(task) })
+        let task = tokio::spawn(pump(resource.clone(), watch, trim, cache.clone(), updates.clone()));
+        Arc::new(Self { cache, updates, resource, _task: AbortOnDropHandle::new(task) })
     }
 }
 
-async fn pump<K, T>(
-    api: Api<K>,
-    config: watcher::Config,
+async fn pump<K, S, T>(
+    resource: ResourceName,
+    watch: impl Fn() -> S,
     trim: impl Fn(K) -> Option<T>,
     cache: Arc<Mutex<Cache<T>>>,
     updates: broadcast::Sender<Update<T>>,
 ) where
-    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+    K: Resource + Send + 'static,
+    S: Stream<Item = watcher::Result<watcher::Event<K>>> + Send + 'static,
 {
-    let url = api.resource_url().to_owned();
-    let start = || with_backoff(watcher(api.clone(), config.clone())).boxed();
+    let start = || with_backoff(watch()).boxed();
     let (mut events, mut listing, mut failures) = (start(), HashMap::new(), (Problem::Failing, 0));
     let entry = move |object: K| Some((object.uid()?, Arc::new(trim(object)?)));
     while let Some(event) = events.next().await {
@@ -116,11 +119,11 @@ async fn pump<K, T>(
                     Problem::Forbidden => failures.1 >= REFUSALS_TO_REPORT,
                     Problem::Failing => failures.1 >= REFUSALS_TO_REPORT && !cache.listed,
                 };
-                tracing::debug!(url, %error, "a watch failed");
+                tracing::debug!(resource = resource.get(), %error, "a watch failed");
                 // A watch that works again says nothing until something changes, but a listing does.
                 relist = lasting && !matches!(error, watcher::Error::InitialListFailed(_));
                 (lasting && cache.problem.replace(problem) != Some(problem)).then(|| {
-                    tracing::warn!(url, %error, "cannot watch");
+                    tracing::warn!(resource = resource.get(), %error, "cannot watch");
                     Update::Reset
                 })
             }
@@ -145,7 +148,7 @@ impl<T> Cache<T> {
         if deleted {
             self.present.remove(&uid);
             self.departed.truncate(BACKLOG - 1);
-            self.departed.push_front(item.clone());
+            self.departed.push_front((uid, item.clone()));
         } else {
             self.present.insert(uid, item.clone());
         }
@@ -175,8 +178,21 @@ impl<T> Subscription<T> {
     /// `None` until the first listing has come. A kind that the cluster does not know has no objects.
     pub fn snapshot(&self) -> Option<Snapshot<T>> {
         let cache = lock(&self.feed.cache);
-        let (present, departed) = (cache.present.values().cloned().collect(), cache.departed.iter().cloned().collect());
+        let (present, departed) =
+            (cache.present.values().cloned().collect(), cache.departed.iter().map(|(_, item)| item.clone()).collect());
         cache.is_known().then_some(Snapshot { present, departed, version: cache.version })
+    }
+
+    /// An object by its UID, and whether it has been deleted.
+    pub fn get(&self, uid: &str) -> Option<(Arc<T>, bool)> {
+        let cache = lock(&self.feed.cache);
+        let departed = || cache.departed.iter().find(|(other, _)| other == uid).map(|(_, item)| (item.clone(), true));
+        cache.present.get(uid).map(|item| (item.clone(), false)).or_else(departed)
+    }
+
+    /// The problem, and the resource that has it.
+    pub fn trouble(&self) -> Option<(Problem, String)> {
+        Some((self.problem()?, self.feed.resource.get().map_or("the kinds of an API group", String::as_str).to_owned()))
     }
 
     pub fn is_listed(&self) -> bool {

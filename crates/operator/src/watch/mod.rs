@@ -2,6 +2,7 @@
 //! none where it holds no collection.
 
 mod feed;
+mod workloads;
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -11,11 +12,9 @@ use std::time::Duration;
 pub use feed::{Feed, Snapshot, Subscription, Update};
 use futures::{Stream, StreamExt};
 use k8s_openapi::api::core::v1 as core;
-use kube::api::{ApiResource, DynamicObject};
-use kube::core::GroupVersionKind;
 use kube::runtime::watcher;
 use kube::{Api, Client};
-use logcollection_analysis::{Kind, KindName, Pod, PodEvent, Workload};
+use logcollection_analysis::{ObjectKind, Pod, PodEvent, Workload};
 
 use crate::{lock, retry_delay};
 
@@ -84,7 +83,7 @@ pub struct Feeds {
     client: Client,
     pods: Shared<String, Pod>,
     warnings: Shared<String, Warning>,
-    workloads: Shared<(String, KindName), Workload>,
+    workloads: Shared<(String, ObjectKind), Workload>,
 }
 
 impl Feeds {
@@ -94,39 +93,37 @@ impl Feeds {
 
     pub fn pods(&self, namespace: &str) -> Subscription<Pod> {
         subscribe(&self.pods, namespace.to_owned(), || {
-            Feed::start(Api::<core::Pod>::namespaced(self.client.clone(), namespace), config(), |pod| {
-                Some(Pod::from(&pod))
-            })
+            let api = Api::<core::Pod>::namespaced(self.client.clone(), namespace);
+            Feed::start(named("pods"), move || watcher(api.clone(), config()), |pod| Some(Pod::from(&pod)))
         })
     }
 
     pub fn warnings(&self, namespace: &str) -> Subscription<Warning> {
         subscribe(&self.warnings, namespace.to_owned(), || {
             let config = config().fields("type=Warning,involvedObject.kind=Pod");
-            Feed::start(Api::<core::Event>::namespaced(self.client.clone(), namespace), config, |event| {
-                let time = event.first_timestamp.map(|time| time.0).or(event.event_time.map(|time| time.0));
-                let pod_event = PodEvent { reason: event.reason?, message: event.message.unwrap_or_default(), time };
-                Some(Warning { pod_uid: event.involved_object.uid?, event: pod_event })
-            })
+            let api = Api::<core::Event>::namespaced(self.client.clone(), namespace);
+            Feed::start(
+                named("events"),
+                move || watcher(api.clone(), config.clone()),
+                |event| {
+                    let time = event.first_timestamp.map(|time| time.0).or(event.event_time.map(|time| time.0));
+                    let pod_event =
+                        PodEvent { reason: event.reason?, message: event.message.unwrap_or_default(), time };
+                    Some(Warning { pod_uid: event.involved_object.uid?, event: pod_event })
+                },
+            )
         })
     }
 
-    pub fn workloads(&self, namespace: &str, kind: &'static dyn Kind) -> Subscription<Workload> {
-        let name = kind.resource();
-        subscribe(&self.workloads, (namespace.to_owned(), name), || {
-            let resource = ApiResource::from_gvk_with_plural(
-                &GroupVersionKind::gvk(name.group, name.version, name.kind),
-                name.plural,
-            );
-            let api = Api::<DynamicObject>::namespaced_with(self.client.clone(), namespace, &resource);
-            // Workloads can be a megabyte each.
-            Feed::start(api, config().page_size(100), move |mut object| {
-                object.metadata.managed_fields = None;
-                object.data.as_object_mut()?.insert("metadata".into(), serde_json::to_value(object.metadata).ok()?);
-                Workload::parse(kind, &object.data).ok()
-            })
+    pub fn workloads(&self, namespace: &str, kind: &ObjectKind) -> Subscription<Workload> {
+        subscribe(&self.workloads, (namespace.to_owned(), kind.clone()), || {
+            workloads::start(self.client.clone(), namespace.to_owned(), kind.clone())
         })
     }
+}
+
+fn named(resource: &str) -> feed::ResourceName {
+    Arc::new(resource.to_owned().into())
 }
 
 fn subscribe<K: Eq + Hash, T: Send + Sync + 'static>(

@@ -4,6 +4,7 @@ mod daemons;
 mod node_name;
 mod nodes;
 mod rules;
+mod sidecars;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use serde_json::Value;
 
 use self::node_name::NodeName;
 use self::nodes::Node;
+pub(crate) use self::sidecars::{holds_templates, ignored_sidecars};
 use super::{Controller, Kind, KindName, Reading};
 use crate::json::Lenient;
 use crate::judge::Hearing;
@@ -59,6 +61,7 @@ impl Kind for Workflows {
             pod_name_format: object["metadata"]["annotations"][POD_NAME_FORMAT].text().map(str::to_owned),
             ids_by_name: nodes.iter().map(|(id, node)| (node.name.clone(), id.clone())).collect(),
             nodes,
+            ignored_sidecars: ignored_sidecars(&format!("Workflow/{name}"), object),
         };
         Reading { outcome, ended: status["finishedAt"].time(), unavailable, controller: Arc::new(workflow) }
     }
@@ -72,6 +75,7 @@ struct Workflow {
     pod_name_format: Option<String>,
     nodes: BTreeMap<String, Node>,
     ids_by_name: BTreeMap<String, String>,
+    ignored_sidecars: Vec<String>,
 }
 
 impl Workflow {
@@ -120,14 +124,13 @@ impl Workflow {
 
     /// One more than the step's last attempt so far, which is what counts once `argo retry` repeats Argo's numbers.
     fn attempt_after(&self, name: &NodeName, pod: &Pod, known: &[&PodRecord]) -> u32 {
-        let alike =
-            known.iter().filter(|r| r.placement.index == name.index && r.placement.step.as_ref() == Some(&name.step));
+        let alike = known.iter().filter(|r| r.own().index == name.index && r.own().step.as_ref() == Some(&name.step));
         let earlier = alike.filter(|record| {
             self.node_name(&record.pod).is_some_and(|other| {
                 other.identity == name.identity && (record.pod.created, &other.retries) <= (pod.created, &name.retries)
             })
         });
-        earlier.map(|record| record.placement.attempt.saturating_add(1)).max().unwrap_or(0)
+        earlier.map(|record| record.own().attempt.saturating_add(1)).max().unwrap_or(0)
     }
 }
 
@@ -172,7 +175,7 @@ impl Controller for Workflow {
                 return None;
             }
             let name = NodeName::parse(&self.name, &node.name);
-            let after_known = pods.last().map_or(0, |last| last.placement.attempt.saturating_add(1));
+            let after_known = pods.last().map_or(0, |last| last.own().attempt.saturating_add(1));
             Some(UnseenPod {
                 // `argo retry` runs a node again under the same ID.
                 key: format!("{id}@{}", node.started.map_or(0, Timestamp::as_second)),
@@ -187,6 +190,10 @@ impl Controller for Workflow {
             })
         });
         unseen.collect()
+    }
+
+    fn ignored_sidecars(&self) -> &[String] {
+        &self.ignored_sidecars
     }
 
     fn review(&self, _workload: &Workload, pods: &[&PodRecord], hearing: &mut Hearing) {

@@ -50,7 +50,7 @@ fn is_main(node: &Node, container: &Container) -> bool {
 }
 
 fn step(record: &PodRecord) -> &str {
-    record.placement.step.as_deref().unwrap_or(&record.pod.name)
+    record.own().step.as_deref().unwrap_or(&record.pod.name)
 }
 
 fn pod_failed<'a>(node: &Node, record: &'a PodRecord) -> Option<Claim<'a>> {

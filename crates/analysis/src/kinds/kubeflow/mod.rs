@@ -1,11 +1,13 @@
-//! Kubeflow's PyTorchJob.
+//! Kubeflow's jobs that are made of roles with numbered replicas: PyTorchJob and its siblings.
+
+mod frameworks;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use logcollection_api::Outcome;
 use serde_json::Value;
 
+pub(super) use self::frameworks::{JAX, MPI, MPI_V2, PADDLE, PYTORCH, TENSORFLOW, XGBOOST};
 use super::replicas::{self, MAX_UNSEEN_PODS};
 use super::{Controller, Kind, KindName, Reading};
 use crate::json::{Lenient, true_condition};
@@ -16,59 +18,87 @@ use crate::{Placement, Pod, PodPhase, PodRecord, UnseenPod, Workload};
 const JOB_NAME: [&str; 2] = ["training.kubeflow.org/job-name", "job-name"];
 const ROLE: [&str; 2] = ["training.kubeflow.org/replica-type", "replica-type"];
 const INDEX: [&str; 2] = ["training.kubeflow.org/replica-index", "replica-index"];
-const MAIN_CONTAINER: &str = "pytorch";
-const MASTER: &str = "master";
+/// Where the MPI Operator puts the role.
+const JOB_ROLE: [&str; 2] = ["training.kubeflow.org/job-role", "job-role"];
+const WORKER: &str = "worker";
+const LAUNCHER: &str = "launcher";
 const FIRST_RETRYABLE_EXIT_CODE: i32 = 128;
 
 #[derive(Debug)]
-pub(super) struct PyTorchJobs;
+pub(super) struct Framework {
+    resource: KindName,
+    /// The field of the spec that lists the roles.
+    replica_specs: &'static str,
+    main_container: &'static str,
+    default_retry: Retry,
+    /// Where a job has one of these roles, that alone decides its success.
+    leaders: &'static [&'static str],
+    without_leader: fn(&Value) -> Deciders,
+    intermediates: &'static [&'static dyn Kind],
+}
 
-impl Kind for PyTorchJobs {
+/// Whose pods must succeed for the job to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Deciders {
+    Leader(&'static str),
+    EveryWorker,
+    FirstWorker,
+    Unknown,
+}
+
+impl Kind for Framework {
     fn resource(&self) -> KindName {
-        KindName { group: "kubeflow.org", version: "v1", kind: "PyTorchJob", plural: "pytorchjobs" }
+        self.resource
     }
 
     fn pod_keys(&self) -> &'static [&'static str] {
-        [JOB_NAME, ROLE, INDEX].as_flattened()
+        [JOB_NAME, ROLE, INDEX, JOB_ROLE].as_flattened()
+    }
+
+    fn intermediates(&self) -> &'static [&'static dyn Kind] {
+        self.intermediates
     }
 
     fn read(&self, _name: &str, object: &Value) -> Reading {
         let (spec, status) = (&object["spec"], &object["status"]);
-        let (outcome, end) = match (true_condition(object, "Succeeded"), true_condition(object, "Failed")) {
-            (_, Some(failed)) => (Outcome::Failed, Some(failed)),
-            (Some(succeeded), None) => (Outcome::Succeeded, Some(succeeded)),
-            (None, None) => (Outcome::Active, None),
-        };
-        let halted =
-            end.is_some() || spec["runPolicy"]["suspend"] == true || true_condition(object, "Suspended").is_some();
-        let roles = spec["pytorchReplicaSpecs"].entries().map(|(name, role)| {
+        let holds = |condition: &&str| true_condition(object, condition).is_some();
+        let halted = spec["runPolicy"]["suspend"] == true || ["Succeeded", "Failed", "Suspended"].iter().any(holds);
+        let roles = spec[self.replica_specs].entries().map(|(name, role)| {
             let role = Role {
                 replicas: role["replicas"].count().unwrap_or(1),
                 retry: match role["restartPolicy"].text() {
+                    // A Job retries its pods whatever their policy.
+                    _ if !self.intermediates.is_empty() => Retry::Always,
                     Some("Never") => Retry::Never,
                     Some("ExitCode") => Retry::ByExitCode,
-                    _ => Retry::Always,
+                    Some(_) => Retry::Always,
+                    None => self.default_retry,
                 },
                 counts_failure: status["replicaStatuses"][name]["failed"].count().is_some_and(|failed| failed > 0),
             };
             (name.to_lowercase(), role)
         });
-        let job = PyTorchJob {
-            active_as: ["Restarting", "Running"]
-                .into_iter()
-                .find(|name| !halted && true_condition(object, name).is_some()),
-            elastic: !spec["elasticPolicy"].is_null(),
-            roles: roles.collect(),
+        let roles: BTreeMap<_, _> = roles.collect();
+        let leaders: Vec<_> = self.leaders.iter().filter(|leader| roles.contains_key(**leader)).collect();
+        let job = Job {
+            active_as: ["Restarting", "Running"].into_iter().find(|state| !halted && holds(state)),
+            deciders: match leaders.as_slice() {
+                [] => (self.without_leader)(spec),
+                [leader] => Deciders::Leader(leader),
+                _ => Deciders::Unknown,
+            },
+            main_container: self.main_container,
+            roles,
         };
-        let ended = status["completionTime"].time().or(end.and_then(|end| end["lastTransitionTime"].time()));
-        Reading { outcome, ended, unavailable: None, controller: Arc::new(job) }
+        Reading::by_conditions(object, "Succeeded", job)
     }
 }
 
 #[derive(Debug)]
-struct PyTorchJob {
+struct Job {
     active_as: Option<&'static str>,
-    elastic: bool,
+    deciders: Deciders,
+    main_container: &'static str,
     /// By name in lower case, as on the pods.
     roles: BTreeMap<String, Role>,
 }
@@ -81,7 +111,7 @@ struct Role {
 }
 
 /// When the controller replaces a failed pod.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 enum Retry {
     Never,
     ByExitCode,
@@ -92,61 +122,74 @@ fn label<'a>(pod: &'a Pod, forms: [&str; 2]) -> Option<&'a str> {
     forms.into_iter().find_map(|key| pod.label(key))
 }
 
-impl PyTorchJob {
+impl Job {
     fn is_retryable(&self, record: &PodRecord) -> bool {
-        match record.placement.role.as_ref().and_then(|role| self.roles.get(role)).map(|role| &role.retry) {
+        match record.own().role.as_ref().and_then(|role| self.roles.get(role)).map(|role| &role.retry) {
             Some(Retry::Never) => false,
             Some(Retry::ByExitCode) => {
-                let end = record.pod.container(MAIN_CONTAINER).and_then(|main| main.termination());
+                let end = record.pod.container(self.main_container).and_then(|main| main.termination());
                 end.is_none_or(|end| end.exit_code >= FIRST_RETRYABLE_EXIT_CODE)
             }
             Some(Retry::Always) | None => true,
         }
     }
 
-    /// The places whose pods must succeed for the job to: the master's, or without one, every worker's.
+    /// The places whose pods must succeed for the job to.
     fn deciding_slots(&self) -> impl Iterator<Item = (&str, u32)> {
-        let has_master = self.roles.contains_key(MASTER);
-        let roles = self.roles.iter().filter(move |(name, _)| if has_master { *name == MASTER } else { !self.elastic });
-        roles.flat_map(|(name, role)| (0..role.replicas).map(move |index| (name.as_str(), index))).take(MAX_UNSEEN_PODS)
+        let (name, at_most) = match self.deciders {
+            Deciders::Leader(leader) => (leader, MAX_UNSEEN_PODS),
+            Deciders::EveryWorker => (WORKER, MAX_UNSEEN_PODS),
+            Deciders::FirstWorker => (WORKER, 1),
+            Deciders::Unknown => (WORKER, 0),
+        };
+        (0..self.roles.get(name).map_or(0, |role| role.replicas)).take(at_most).map(move |index| (name, index))
     }
 }
 
-impl Controller for PyTorchJob {
+/// There is one launcher, which has no index in its name or labels.
+fn pod_name(job: &str, role: &str, index: u32) -> String {
+    if role == LAUNCHER { format!("{job}-{role}") } else { format!("{job}-{role}-{index}") }
+}
+
+impl Controller for Job {
     fn workload_name<'a>(&self, pod: &'a Pod) -> Option<&'a str> {
         label(pod, JOB_NAME)
     }
 
     fn place(&self, pod: &Pod, stored: Option<&Placement>, known: &[&PodRecord]) -> Placement {
-        let role = label(pod, ROLE).map(str::to_lowercase);
+        let role = label(pod, ROLE).or(label(pod, JOB_ROLE)).map(str::to_lowercase);
         let index = label(pod, INDEX).and_then(|index| index.parse().ok());
+        let index = index.or((role.as_deref() == Some(LAUNCHER)).then_some(0));
         let attempt =
             stored.map_or_else(|| replicas::next_attempt((role.as_deref(), index), known), |stored| stored.attempt);
-        let main_container = pod.container(MAIN_CONTAINER).map(|main| main.name.clone());
+        let main_container = pod.container(self.main_container).map(|main| main.name.clone());
         Placement { role, index, attempt, main_container, ..Placement::default() }
     }
 
     fn unseen_pods(&self, workload: &Workload, known: &[&PodRecord]) -> Vec<UnseenPod> {
         let unseen = |role: &str, index: Option<u32>, attempt| UnseenPod {
             key: format!("{role}/{}/{attempt}", index.map_or("any".to_owned(), |index| index.to_string())),
-            name: index.map(|index| format!("{}-{role}-{index}", workload.name)),
+            name: index.map(|index| pod_name(&workload.name, role, index)),
             placement: Placement { role: Some(role.to_owned()), index, attempt, ..Placement::default() },
         };
         let latest = replicas::latest_by_slot(known);
-        if workload.outcome == Outcome::Succeeded && (self.roles.contains_key(MASTER) || !self.elastic) {
+        if workload.outcome == Outcome::Succeeded && self.deciders != Deciders::Unknown {
             let deciders =
                 self.deciding_slots().filter_map(|(role, index)| match latest.get(&(Some(role), Some(index))) {
                     None => Some(unseen(role, Some(index), 0)),
                     Some(last) => {
                         let replaced =
                             last.pod.phase == PodPhase::Failed && last.is_leaving() && self.is_retryable(last);
-                        replaced.then(|| unseen(role, Some(index), last.placement.attempt.saturating_add(1)))
+                        replaced.then(|| unseen(role, Some(index), last.own().attempt.saturating_add(1)))
                     }
                 });
             return deciders.collect();
         }
         // The counts do not say which pod they mean, and after success they include pods that never ran.
-        let ran = self.roles.iter().filter(|(_, role)| role.counts_failure || workload.outcome == Outcome::Succeeded);
+        let succeeded = |name: &str, role: &Role| {
+            workload.outcome == Outcome::Succeeded && role.replicas > 0 && (name == LAUNCHER || self.roles.len() == 1)
+        };
+        let ran = self.roles.iter().filter(|(name, role)| role.counts_failure || succeeded(name, role));
         let unknown = ran.filter(|(name, _)| !latest.keys().any(|(role, _)| *role == Some(name.as_str())));
         unknown.map(|(name, role)| unseen(name, (role.replicas == 1).then_some(0), 0)).collect()
     }
@@ -155,7 +198,6 @@ impl Controller for PyTorchJob {
         let latest = replicas::latest_by_slot(pods);
         if let Some(state) = self.active_as {
             let current: Vec<_> = latest.values().copied().collect();
-
             if !current.iter().any(|record| self.is_retryable(record)) {
                 replicas::review_active(workload, state, &current, hearing);
             }

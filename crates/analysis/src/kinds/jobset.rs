@@ -1,0 +1,81 @@
+//! JobSet, which restarts by deleting its Jobs and making new ones.
+
+use std::collections::BTreeMap;
+
+use logcollection_api::Outcome;
+use serde_json::Value;
+
+use super::{Controller, Kind, KindName, Reading, batch, replicas};
+use crate::json::Lenient;
+use crate::{Placement, Pod, PodRecord, UnseenPod, Workload};
+
+const NAME: &str = "jobset.sigs.k8s.io/jobset-name";
+const ROLE: &str = "jobset.sigs.k8s.io/replicatedjob-name";
+const JOB_INDEX: &str = "jobset.sigs.k8s.io/job-index";
+const RESTART: &str = "jobset.sigs.k8s.io/restart-attempt";
+/// From JobSet 0.12, where one Job can be restarted alone.
+const JOB_RESTART: &str = "jobset.sigs.k8s.io/job-restart-attempt";
+
+#[derive(Debug)]
+pub(super) struct JobSets;
+
+impl Kind for JobSets {
+    fn resource(&self) -> KindName {
+        KindName { group: "jobset.x-k8s.io", version: "v1alpha2", kind: "JobSet", plural: "jobsets" }
+    }
+
+    fn pod_keys(&self) -> &'static [&'static str] {
+        &[NAME, ROLE, JOB_INDEX, RESTART, JOB_RESTART]
+    }
+
+    fn intermediates(&self) -> &'static [&'static dyn Kind] {
+        &[&batch::Jobs]
+    }
+
+    fn read(&self, _name: &str, object: &Value) -> Reading {
+        let spec = &object["spec"];
+        let widths = spec["replicatedJobs"].items().filter_map(|role| {
+            let job = &role["template"]["spec"];
+            Some((role["name"].text()?.to_owned(), job["completions"].count().or(job["parallelism"].count())?))
+        });
+        let keeps_pods = spec["failurePolicy"]["restartStrategy"] == "InPlaceRestart";
+        let restarts = object["status"]["restarts"].count().filter(|_| !keeps_pods).unwrap_or(0);
+        Reading::by_conditions(object, "Completed", JobSet { widths: widths.collect(), restarts })
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct JobSet {
+    /// How many indexes each Job of a role has, if not one.
+    widths: BTreeMap<String, u32>,
+    restarts: u32,
+}
+
+impl Controller for JobSet {
+    fn workload_name<'a>(&self, pod: &'a Pod) -> Option<&'a str> {
+        pod.label(NAME)
+    }
+
+    fn place(&self, pod: &Pod, _stored: Option<&Placement>, _known: &[&PodRecord]) -> Placement {
+        let role = pod.label(ROLE);
+        let width = role.and_then(|role| self.widths.get(role)).map_or(1, |width| *width);
+        let in_job = pod.number(batch::INDEX).unwrap_or(0);
+        Placement {
+            role: role.map(str::to_owned),
+            index: pod.number(JOB_INDEX).map(|job| job.saturating_mul(width).saturating_add(in_job)),
+            attempt: pod.number(RESTART).unwrap_or(0).saturating_add(pod.number(JOB_RESTART).unwrap_or(0)),
+            // A TrainJob names each main container after its role.
+            main_container: role.and_then(|role| pod.container(role)).map(|main| main.name.clone()),
+            ..Placement::default()
+        }
+    }
+
+    fn unseen_pods(&self, workload: &Workload, known: &[&PodRecord]) -> Vec<UnseenPod> {
+        if known.iter().any(|record| record.pod.number(JOB_RESTART).is_some_and(|restarts| restarts > 0)) {
+            return Vec::new();
+        }
+        let ran = self.restarts.saturating_add((workload.outcome == Outcome::Succeeded).into());
+        // A TrainJob does not count its restarts, so any pod will do.
+        replicas::unseen_attempts(if self.restarts == 0 && !known.is_empty() { 0 } else { ran }, known)
+    }
+}

@@ -1,0 +1,192 @@
+//! The jobs in a run: its workload, and those that the workload's steps created.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use logcollection_analysis::{Child, Miss, ObjectKind, Origin, Placement, PodRecord, Workload};
+use logcollection_api::{NotCollected, Outcome};
+use logcollection_archive::Facts;
+
+use super::{Scope, TrackedRun};
+use crate::collect::run_info::Survey;
+
+/// An object of an unknown kind that has no pod by then may be no workload at all, and is not waited for.
+const WAIT_FOR_FIRST_POD: SignedDuration = SignedDuration::from_secs(30);
+const LOOK_AGAIN: SignedDuration = SignedDuration::from_secs(1);
+const MAX_NOT_COLLECTED: usize = 10;
+
+#[derive(Default)]
+pub(super) struct Tracked {
+    /// As last seen. `None` if it was gone before this process could see it.
+    pub workload: Option<Arc<Workload>>,
+    pub gone: bool,
+}
+
+impl Tracked {
+    /// Returns whether that is news.
+    pub fn see(&mut self, workload: Option<Arc<Workload>>, gone: bool) -> bool {
+        let same = workload.as_ref().is_none_or(|new| self.workload.as_ref().is_some_and(|old| Arc::ptr_eq(old, new)));
+        self.workload = workload.or(self.workload.take());
+        std::mem::replace(&mut self.gone, gone) != gone || !same
+    }
+
+    /// What a finished workload last said stays true after its deletion.
+    pub fn witness(&self) -> Option<&Workload> {
+        self.workload.as_deref().filter(|workload| !self.gone || workload.outcome != Outcome::Active)
+    }
+}
+
+/// A job that a step created.
+pub(super) struct Offspring {
+    pub child: Child,
+    pub tracked: Tracked,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Job<'a> {
+    pub tracked: &'a Tracked,
+    /// The UID of the pod of the step that created it, and what that created.
+    pub parent: Option<(&'a str, &'a Child)>,
+}
+
+impl<'a> Job<'a> {
+    pub fn workload(&self) -> Option<&'a Workload> {
+        self.tracked.workload.as_deref()
+    }
+
+    pub fn key(&self) -> Option<&'a str> {
+        self.parent.map(|(step, _)| step)
+    }
+
+    /// Turns a place in this job into one in the run.
+    pub fn situate(&self, own: Placement, facts: &Facts) -> (Placement, Option<Origin>) {
+        match self.parent.and_then(|(step, child)| Some((facts.pods.get(step)?, child))) {
+            Some((step, child)) => (
+                child.place_under(&step.placement, &own),
+                Some(Origin { step_pod_uid: step.pod.uid.clone(), placement: own }),
+            ),
+            None => (own, None),
+        }
+    }
+}
+
+/// The key of the pod's job.
+pub(super) fn job_key(record: &PodRecord) -> Option<&str> {
+    record.origin.as_ref().map(|origin| origin.step_pod_uid.as_str())
+}
+
+impl TrackedRun {
+    pub(super) fn jobs(&self) -> impl Iterator<Item = Job<'_>> {
+        let children = self
+            .children
+            .iter()
+            .map(|(step, offspring)| Job { tracked: &offspring.tracked, parent: Some((step, &offspring.child)) });
+        children.chain([Job { tracked: &self.root, parent: None }])
+    }
+
+    pub(super) fn jobs_with_pods<'a>(&'a self, facts: &'a Facts) -> Vec<(Job<'a>, Vec<&'a PodRecord>)> {
+        let mut pods = HashMap::<_, Vec<_>>::new();
+        facts.pod_records().into_iter().for_each(|record| pods.entry(job_key(record)).or_default().push(record));
+        self.jobs().map(|job| (job, pods.remove(&job.key()).unwrap_or_default())).collect()
+    }
+
+    /// Brings the children up to date with the stored links and with the watches.
+    pub(super) fn refresh_children(&mut self, scope: Scope) {
+        let facts = self.writer.facts();
+        for (step, child) in facts.links.iter().filter_map(|(step, link)| Some((step, link.child.as_ref()?))) {
+            let new = || Offspring { child: child.clone(), tracked: Tracked::default() };
+            let tracked = &mut self.children.entry(step.clone()).or_insert_with(new).tracked;
+            match scope.related.find(&child.kind, &child.uid) {
+                Some((workload, deleted)) => tracked.see(Some(workload), deleted),
+                None => tracked.see(None, scope.related.is_listed(&child.kind)),
+            };
+        }
+        let workloads = self.jobs().filter_map(|job| job.workload());
+        workloads.flat_map(|workload| workload.kind().intermediates()).for_each(|kind| scope.related.watch(&kind));
+    }
+
+    /// Hears of an object that may be a child, a step's object yet to be linked, or the owner of pods.
+    pub fn see_object(&mut self, scope: Scope, object: &Workload, deleted: bool) {
+        if !self.is_synced() {
+            return;
+        }
+        if let Some(offspring) = self.children.values_mut().find(|offspring| offspring.child.uid == object.uid) {
+            // The update may be older than what a sync has taken from the cache.
+            let (latest, gone) = scope.related.find(object.kind(), &object.uid).unzip();
+            if offspring.tracked.see(latest, gone.unwrap_or(true)) {
+                self.workload_changed = true;
+                self.review_soon();
+            }
+        } else if self.is_searching() {
+            self.link_steps(scope);
+        }
+        let is_ours = || self.jobs().filter_map(|job| job.workload()).any(|job| job.is_owner_of(object, scope.related));
+        if !self.intermediates.contains(&object.uid) && is_ours() {
+            self.intermediates.insert(object.uid.clone());
+            self.may_lack_pods = true;
+        }
+        if deleted {
+            self.intermediates.remove(&object.uid);
+        }
+    }
+
+    /// Also returns when to look again, if only time can tell.
+    pub(super) fn survey(&self, scope: Scope) -> (Survey, Option<Timestamp>) {
+        let facts = self.writer.facts();
+        let (mut survey, mut recheck_at) = (Survey::default(), None);
+        let note = |step: Option<&str>, Miss { reason, message }| {
+            let step = step.and_then(|step| facts.pods.get(step)).map(|step| &step.placement);
+            let (step, attempt) = (step.and_then(|step| step.step.clone()), step.map(|step| step.attempt));
+            NotCollected { run: facts.run.name.clone(), step, attempt, reason, message }
+        };
+        for (step, link) in &facts.links {
+            survey.not_collected.extend(link.miss.clone().map(|miss| note(Some(step), miss)));
+        }
+        for (step, _) in self.efforts.iter().filter(|(_, effort)| effort.waiting) {
+            survey.awaits_children |= facts.links.get(step).is_none_or(|link| link.miss.is_none());
+        }
+        if self.is_searching() || scope.related.is_starting() {
+            recheck_at = scope.now.checked_add(LOOK_AGAIN).ok();
+        }
+        for (job, pods) in self.jobs_with_pods(&facts) {
+            let is_active = !job.tracked.gone && job.workload().is_none_or(|job| job.outcome == Outcome::Active);
+            let forbidden = kinds_needed(job, scope).into_iter().filter_map(|kind| scope.related.forbidden(&kind));
+            let notes =
+                forbidden.map(|resource| note(job.key(), Miss::forbidden(&resource, &scope.equipment.namespace)));
+            // A right that is missing now has cost nothing if the job's pods were taken in before.
+            let notes: Vec<_> =
+                notes.filter(|note| is_active || pods.is_empty() || facts.run.not_collected.contains(note)).collect();
+            if job.parent.is_some() && is_active && notes.is_empty() {
+                let patience = job.workload().and_then(|job| job.created?.checked_add(WAIT_FOR_FIRST_POD).ok());
+                survey.awaits_children |= match job.workload() {
+                    // Its watch has yet to answer.
+                    None => facts.run.awaits_children,
+                    Some(workload) if workload.is_of_known_kind() || !pods.is_empty() => true,
+                    Some(_) => {
+                        let until = patience.filter(|until| scope.now < *until);
+                        recheck_at = recheck_at.into_iter().chain(until).min();
+                        until.is_some()
+                    }
+                };
+            }
+            survey.not_collected.extend(notes);
+        }
+        survey.not_collected.sort_by(|a, b| {
+            (a.reason, &a.step, a.attempt, &a.message).cmp(&(b.reason, &b.step, b.attempt, &b.message))
+        });
+        survey.not_collected.dedup();
+        survey.not_collected.truncate(MAX_NOT_COLLECTED);
+        (survey, recheck_at)
+    }
+}
+
+/// The kinds that must be watched to find a job's pods.
+fn kinds_needed(job: Job, scope: Scope) -> BTreeSet<ObjectKind> {
+    let between = match job.workload() {
+        Some(workload) if workload.is_of_known_kind() => workload.kind().intermediates().collect(),
+        Some(_) => scope.related.kinds_that_own_pods(),
+        None => Vec::new(),
+    };
+    between.into_iter().chain(job.parent.map(|(_, child)| child.kind.clone())).collect()
+}

@@ -1,0 +1,137 @@
+//! Compares a run's jobs with their pods: for placements that have changed, pods never seen, and inconsistencies.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use logcollection_analysis::{Finding, JobPods, Judge, PodRecord, Sighting};
+use logcollection_api::{GapReason, Outcome};
+use logcollection_archive::{Absence, Fact, Gap, StreamFacts, StreamKey};
+
+use super::{Scope, TrackedRun};
+
+/// How far the pod watch may be behind the workload's.
+const WATCH_SKEW: SignedDuration = SignedDuration::from_secs(5);
+/// Begins the key of a pod that a step's child implies, followed by the child's UID.
+const OF_CHILD: &str = "child/";
+
+impl TrackedRun {
+    /// Returns the findings that are new.
+    pub(super) fn review(&mut self, scope: Scope) -> Vec<Arc<Finding>> {
+        if std::mem::take(&mut self.workload_changed) {
+            self.place_again();
+        }
+        let (survey, survey_again) = self.survey(scope);
+        self.survey = Some(survey);
+        self.record_info(scope);
+        let waiting = self.note_unseen_pods(scope).into_iter().chain(self.wait_for_stragglers(scope.now)).min();
+        let (findings, recheck_at) = self.judge(scope);
+        self.review_at = waiting.into_iter().chain(recheck_at).chain(survey_again).min();
+        // A finding that is only a few seconds away belongs in the status that says Complete.
+        self.settled = waiting.is_none()
+            && !scope.related.is_starting()
+            && recheck_at.is_none_or(|due| due.duration_since(scope.now) > WATCH_SKEW);
+        findings
+    }
+
+    /// Argo may list a pod's retry node only after the pod exists.
+    fn place_again(&self) {
+        let facts = self.writer.facts();
+        let mut jobs = self.jobs_with_pods(&facts);
+        // A step is placed before the job that it created.
+        jobs.sort_by_key(|(job, _)| job.key().map(|step| facts.pods.get(step).map(|step| step.pod.created)));
+        for (job, records) in jobs {
+            for record in &records {
+                let own = job.workload().map_or_else(|| record.own().clone(), |job| job.place(&record.pod, &records));
+                let (placement, origin) = job.situate(own, &self.writer.facts());
+                if (&placement, &origin) != (&record.placement, &record.origin) {
+                    self.writer.record(Fact::Pod(Arc::new(PodRecord {
+                        placement,
+                        origin,
+                        ..PodRecord::clone(record)
+                    })));
+                }
+            }
+        }
+    }
+
+    /// Returns when to look again, if a pod may still turn up.
+    fn note_unseen_pods(&mut self, scope: Scope) -> Option<Timestamp> {
+        let facts = self.writer.facts();
+        let (mut implied, mut asked) = (Vec::new(), Vec::new());
+        for (job, records) in self.jobs_with_pods(&facts) {
+            let Some(workload) = job.workload().filter(|workload| workload.unavailable.is_none()) else { continue };
+            let prefix = job.parent.map(|(_, child)| format!("{OF_CHILD}{}/", child.uid));
+            implied.extend(workload.unseen_pods(&records).into_iter().map(|pod| {
+                let key = StreamKey::of_unseen_pod(&format!("{}{}", prefix.as_deref().unwrap_or_default(), pod.key));
+                (key, pod.name, job.situate(pod.placement, &facts).0, workload.created)
+            }));
+            asked.push(prefix);
+        }
+        let (since, mut recheck_at) = (std::mem::take(&mut self.unseen), None);
+        for (key, name, placement, created) in implied {
+            let since = *self.unseen.entry(key.clone()).or_insert(since.get(&key).copied().unwrap_or(scope.now));
+            if facts.streams.contains_key(&key) {
+                continue;
+            } else if scope.now.duration_since(since) < WATCH_SKEW {
+                recheck_at = recheck_at.into_iter().chain(since.checked_add(WATCH_SKEW).ok()).min();
+                continue;
+            }
+            let gap = Gap { reason: GapReason::PodNotSeen, after: created, before: None, record: 0, found: scope.now };
+            let (absence, placement) = (Some(Absence::Missed(gap)), Some(placement));
+            let stream = StreamFacts { pod: name.unwrap_or_default(), absence, placement, ..StreamFacts::default() };
+            self.writer.record(Fact::Stream { key, value: Some(Arc::new(stream)) });
+        }
+        // A pod that turns up takes its gap back. One that the workload has merely forgotten is still missing.
+        let turned_up = |stream: &StreamFacts| {
+            let is_it = |record: &Arc<PodRecord>| {
+                record.pod.name == stream.pod && Some(&record.placement) == stream.placement.as_ref()
+            };
+            stream.pod.is_empty() || facts.pods.values().any(is_it)
+        };
+        let was_asked = |key: &str| {
+            asked
+                .iter()
+                .any(|prefix| prefix.as_ref().map_or(!key.starts_with(OF_CHILD), |prefix| key.starts_with(prefix)))
+        };
+        for (key, stream) in &facts.streams {
+            if key.unseen_pod().is_some_and(was_asked) && !self.unseen.contains_key(key) && turned_up(stream) {
+                self.writer.record(Fact::Stream { key: key.clone(), value: None });
+            }
+        }
+        recheck_at
+    }
+
+    /// A workload can be seen to end before its last pod is seen to start.
+    fn wait_for_stragglers(&mut self, now: Timestamp) -> Option<Timestamp> {
+        let facts = self.writer.facts();
+        self.ended_seen = (facts.run.outcome != Outcome::Active).then(|| {
+            self.ended_seen
+                .or(facts.run.retained_from.filter(|from| now.duration_since(*from) > WATCH_SKEW * 12))
+                .unwrap_or(now)
+        });
+        let unfinished =
+            facts.pods.values().any(|record| record.sighting == Sighting::Present && !record.pod.phase.is_finished());
+        self.ended_seen?.checked_add(WATCH_SKEW).ok().filter(|until| unfinished && now < *until)
+    }
+
+    fn judge(&self, scope: Scope) -> (Vec<Arc<Finding>>, Option<Timestamp>) {
+        let facts = self.writer.facts();
+        let previous: Vec<Finding> = facts.findings.values().map(|finding| Finding::clone(finding)).collect();
+        let jobs = self.jobs_with_pods(&facts).into_iter();
+        let jobs: Vec<_> = jobs.map(|(job, pods)| JobPods { workload: job.tracked.witness(), pods }).collect();
+        let review = Judge { grace: scope.plan.settings.grace_period, now: scope.now }.review(&jobs, &previous);
+        let current: HashMap<String, Arc<Finding>> =
+            review.findings.into_iter().map(|finding| (finding.key(), Arc::new(finding))).collect();
+        for key in facts.findings.keys().filter(|key| !current.contains_key(*key)) {
+            self.writer.record(Fact::Finding { key: key.clone(), value: None });
+        }
+        let new = current
+            .iter()
+            .filter(|(key, _)| !facts.findings.contains_key(*key))
+            .map(|(_, finding)| finding.clone())
+            .collect();
+        current.into_iter().for_each(|(key, finding)| self.writer.record(Fact::Finding { key, value: Some(finding) }));
+        (new, review.recheck_at)
+    }
+}

@@ -1,0 +1,72 @@
+//! Watches the objects of one kind, which is first looked up if it is not a known one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use kube::api::{ApiResource, DynamicObject};
+use kube::core::{Status, TypeMeta};
+use kube::runtime::watcher;
+use kube::{Api, Client};
+use logcollection_analysis::{ObjectKind, Workload};
+use serde_json::json;
+
+use super::feed::ResourceName;
+use super::{Feed, config};
+
+const DISCOVERY_DEADLINE: Duration = Duration::from_secs(15);
+/// Workloads can be a megabyte each.
+const PAGE_SIZE: u32 = 100;
+
+pub(super) fn start(client: Client, namespace: String, kind: ObjectKind) -> Arc<Feed<Workload>> {
+    let name = ResourceName::default();
+    let source = Arc::new((client, namespace, kind.clone(), name.clone()));
+    let watch = move || {
+        let watches = stream::repeat(source.clone()).then(async |source| {
+            let (client, namespace, kind, name) = &*source;
+            let resource = locate(client, kind).await.map_err(watcher::Error::InitialListFailed)?;
+            name.get_or_init(|| format!("{}.{}", resource.plural, resource.group).trim_end_matches('.').to_owned());
+            let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
+            // The items in a list of a built-in kind do not say what they are.
+            let types = TypeMeta { api_version: resource.api_version, kind: resource.kind };
+            let typed =
+                move |event: watcher::Event<DynamicObject>| event.modify(|object| object.types = Some(types.clone()));
+            Ok::<_, watcher::Error>(watcher(api, config().page_size(PAGE_SIZE)).map_ok(typed))
+        });
+        watches.try_flatten().boxed()
+    };
+    Feed::start(name, watch, move |mut object| {
+        object.metadata.managed_fields = None;
+        let fields = [("metadata".into(), json!(object.metadata)), ("kind".into(), json!(object.types?.kind))];
+        object.data.as_object_mut()?.extend(fields);
+        Workload::parse(&kind, &object.data).ok()
+    })
+}
+
+/// Fails with a 404 if the cluster serves no such kind in namespaces.
+async fn locate(client: &Client, kind: &ObjectKind) -> kube::Result<ApiResource> {
+    let api_version = kind.api_version();
+    let resource = |name: &str, plural: &str| ApiResource {
+        group: kind.group().into(),
+        version: api_version.rsplit('/').next().unwrap_or(api_version).into(),
+        api_version: api_version.into(),
+        kind: name.into(),
+        plural: plural.into(),
+    };
+    if let Some(known) = kind.known() {
+        return Ok(resource(kind.name(), known.resource().plural));
+    }
+    let served = async {
+        match kind.group() {
+            "" => client.list_core_api_resources(api_version).await,
+            _ => client.list_api_group_resources(api_version).await,
+        }
+    };
+    let served =
+        tokio::time::timeout(DISCOVERY_DEADLINE, served).await.map_err(|late| kube::Error::Service(late.into()))??;
+    let found = served.resources.iter().find(|served| {
+        served.namespaced && !served.name.contains('/') && served.kind.eq_ignore_ascii_case(kind.name())
+    });
+    let missing = || Status::failure(&format!("the cluster does not serve {kind}"), "NotFound").with_code(404).boxed();
+    found.map(|found| resource(&found.kind, &found.name)).ok_or_else(|| kube::Error::Api(missing()))
+}
