@@ -53,7 +53,8 @@ mod tests {
         let files: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
         assert!(!files.is_empty());
         for file in files.iter().filter(|file| file.is_file()) {
-            let written: serde_json::Value = serde_saphyr::from_str(&fs::read_to_string(file).unwrap()).unwrap();
+            let written: serde_json::Value =
+                serde_saphyr::from_multiple(&fs::read_to_string(file).unwrap()).unwrap().remove(0);
             let collection: LogCollection = serde_json::from_value(written.clone()).unwrap();
             collection.spec.validate().unwrap_or_else(|error| panic!("{}: {error}", file.display()));
             let read = serde_json::to_value(&collection).unwrap();

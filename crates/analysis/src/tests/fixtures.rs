@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -172,14 +173,37 @@ impl TestPod {
         )
     }
 
+    /// Makes it the pod of an Argo `resource` step. It must have the containers `init` and `main`.
+    pub fn creating(self, action: &str, resource: Value) -> Self {
+        let command = json!(["/var/run/argo/argoexec", "emissary", "--", "argoexec", "resource", action]);
+        let template = json!({"name": "ARGO_TEMPLATE", "value": json!({"resource": resource}).to_string()});
+        self.patch("spec", "main", json!({"command": command})).patch("spec", "init", json!({"env": [template]}))
+    }
+
+    pub fn under(self, owner: &Value, labels: Value) -> Self {
+        self.with(json!({"metadata": {"ownerReferences": references(owner), "labels": labels}}))
+    }
+
     pub fn trimmed(&self) -> Pod {
         Pod::from(&serde_json::from_value::<k8s::Pod>(self.0.clone()).unwrap())
     }
 }
 
-fn object(api_version: &str, kind: &str, name: &str, spec: Value, status: Value) -> Value {
+pub fn object(api_version: &str, kind: &str, name: &str, spec: Value, status: Value) -> Value {
     let metadata = json!({"name": name, "namespace": "ml", "uid": format!("uid-{name}"), "creationTimestamp": at(-1)});
     json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec, "status": status})
+}
+
+fn references(owner: &Value) -> Value {
+    let metadata = &owner["metadata"];
+    json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": metadata["name"], "uid": metadata["uid"]}])
+}
+
+pub fn child_of(owner: &Value, api_version: &str, kind: &str, name: &str) -> Value {
+    merged(
+        object(api_version, kind, name, json!({}), json!({})),
+        json!({"metadata": {"ownerReferences": references(owner)}}),
+    )
 }
 
 pub fn template(container: &str) -> Value {
@@ -240,11 +264,17 @@ pub struct Run {
     pub records: Vec<PodRecord>,
     pub findings: Vec<Finding>,
     pub now: i64,
+    between: Vec<Arc<Workload>>,
 }
 
 impl Run {
     pub fn of(object: &Value, pods: impl IntoIterator<Item = TestPod>) -> Self {
-        Self { workload: Some(parse(object)), ..Self::default() }.seeing(pods)
+        Self::through(object, &[], pods)
+    }
+
+    pub fn through(object: &Value, between: &[Value], pods: impl IntoIterator<Item = TestPod>) -> Self {
+        let between = between.iter().map(|object| Arc::new(parse(object))).collect();
+        Self { workload: Some(parse(object)), between, ..Self::default() }.seeing(pods)
     }
 
     pub fn of_pod(statuses: impl IntoIterator<Item = TestPod>) -> Self {
@@ -266,7 +296,7 @@ impl Run {
         if let Some(record) = self.records.iter_mut().find(|record| record.pod.uid == pod.uid) {
             return record.observe(pod, at(self.now));
         }
-        assert!(self.workload.as_ref().is_none_or(|workload| workload.owns(&pod)));
+        assert!(self.workload.as_ref().is_none_or(|workload| workload.claims(&pod, &self.between)));
         let placement = self.workload.as_ref().map(|workload| workload.place(&pod, &self.known())).unwrap_or_default();
         self.records.push(PodRecord::new(pod, placement, at(self.now)));
     }
@@ -302,6 +332,15 @@ impl Run {
     pub fn assert_clean(&mut self, case: &str) {
         assert_eq!(self.review(self.now), Review::default(), "{case}");
         assert_eq!(self.review(LATE), Review::default(), "{case}");
+    }
+
+    /// Each pod's `role index attempt`, with `-` for none.
+    pub fn places(&self) -> Vec<String> {
+        let place = |PodRecord { placement, .. }: &PodRecord| {
+            let index = placement.index.map_or("-".to_owned(), |index| index.to_string());
+            format!("{} {index} {}", placement.role.as_deref().unwrap_or("-"), placement.attempt)
+        };
+        self.records.iter().map(place).collect()
     }
 
     pub fn attempts(&self) -> Vec<u32> {
