@@ -9,19 +9,19 @@ use logcollection_archive::{
 pub struct Bench {
     pub run: RunWriter,
     archive: Archive,
-    _folder: tempfile::TempDir,
+    pub folder: tempfile::TempDir,
 }
 
 impl Bench {
     pub async fn new() -> Self {
+        Self::with_spool(1 << 30).await
+    }
+
+    pub async fn with_spool(spool_bytes: u64) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::create(folder.path().to_str().unwrap()).unwrap();
-        let limits = Limits {
-            spool_bytes: 1 << 30,
-            roll_after: Duration::from_secs(3600),
-            max_retention: None,
-            namespace_quota: None,
-        };
+        let limits =
+            Limits { spool_bytes, roll_after: Duration::from_secs(3600), max_retention: None, namespace_quota: None };
         let id = CollectionId { namespace: "ml".into(), namespace_uid: "n".into(), name: "train".into() };
         let collection = Depot::open(store.clone(), None, limits).unwrap().collection(&id);
         let run = collection.open(&RunId::new(id, "train", "r"));
@@ -29,7 +29,7 @@ impl Bench {
             collection.changed().await;
         }
         run.record(Fact::Run(RunInfo { name: "train".into(), uid: "r".into(), ..RunInfo::default() }));
-        Self { run, archive: Archive::new(store), _folder: folder }
+        Self { run, archive: Archive::new(store), folder }
     }
 
     pub async fn load(&self) -> Run {

@@ -24,6 +24,12 @@ const TELLING_BYTES: u64 = 16;
 /// The runtime writes longer lines in several records, so a rotation readily cuts them.
 const RUNTIME_PIECE_BYTES: u64 = 16 << 10;
 
+/// A first line whose place after the stored ones is settled. Until a newline ends it, each read meets it again.
+pub struct Seam {
+    time: Timestamp,
+    cut_line: Option<OpenLine>,
+}
+
 /// The response cannot be used. A later one may be.
 pub struct Abandon;
 
@@ -60,7 +66,9 @@ impl<S: Source> Follower<S> {
         // by then, has most likely had one.
         let second = SignedDuration::from_secs(1);
         let silence = self.known.started.map(|started| place.time.duration_since(started) - second);
-        if let Some(silence) = silence.filter(|silence| *silence >= second && waited < LIVE_WAIT)
+        let met_before =
+            self.seam.replace(Seam { time: place.time, cut_line: None }).is_some_and(|seam| seam.time == place.time);
+        if let Some(silence) = silence.filter(|silence| *silence >= second && waited < LIVE_WAIT && !met_before)
             && probe::would_rotate_within(&self.source, query.previous, silence).await == Ok(true)
         {
             self.mark_gap(GapReason::Rotated, self.known.started, Some(place.time));
@@ -82,13 +90,18 @@ impl<S: Source> Follower<S> {
         let mut cut_line = None;
         if let Some(skipped) = tracker.skipped() {
             self.explain_skipped(skipped, anchor, Some(time))?;
+        } else if let Some(seam) = self.seam.take_if(|seam| seam.time == time) {
+            cut_line = seam.cut_line;
         } else if self.cut_line().is_some_and(|line| line.extent().0 == time) {
             // The last follow went from the anchor straight into this line.
         } else {
             // A follow joins a line that a rotation cuts; a new request gets its rest as a line of its own.
-            let rest = self.rest_of_last_line(query, time, anchor).await;
-            if rest
-                .is_some_and(|length| length >= TELLING_BYTES || self.assembler.last_line.length > RUNTIME_PIECE_BYTES)
+            let followed_past_it = self.cut_line().is_some_and(|line| line.extent().0 > time);
+            let rest = if followed_past_it { None } else { self.rest_of_last_line(query, time, anchor).await };
+            if followed_past_it
+                || rest.is_some_and(|length| {
+                    length >= TELLING_BYTES || self.assembler.last_line.length > RUNTIME_PIECE_BYTES
+                })
             {
                 tracker.join();
                 self.assembler.batch.cursor = Some(tracker.place());
@@ -102,6 +115,7 @@ impl<S: Source> Follower<S> {
         }
         tracker.join();
         let place = tracker.place();
+        self.seam = Some(Seam { time, cut_line: cut_line.clone() });
         self.assembler.begin(cut_line.map_or_else(|| OpenLine::new(place, 0), |cut| OpenLine::continuing(place, cut)));
         Ok(())
     }

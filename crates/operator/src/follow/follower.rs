@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::assembler::{Assembler, OpenLine};
+use super::continuity::Seam;
 use super::instance::{Instance, Life, Slot, Standing};
 use super::notice::Notice;
 use super::response::{End, Outcome};
@@ -86,6 +87,9 @@ pub struct Follower<S> {
     /// Why we fell behind, if that was our own doing.
     pub(super) cause: Option<GapReason>,
     pub(super) handover: Option<Handover>,
+    pub(super) seam: Option<Seam>,
+    /// The present response has had to wait for room in the spool.
+    paused: bool,
     pub(super) newer_file: Option<Timestamp>,
     /// How long the last whole line took to arrive, if a follow sent it.
     pub(super) last_line_took: Option<Duration>,
@@ -122,6 +126,8 @@ impl<S: Source> Follower<S> {
             exit_seen: None,
             cause: None,
             handover: None,
+            seam: None,
+            paused: false,
             newer_file: None,
             last_line_took: None,
             peeks: 0,
@@ -195,6 +201,7 @@ impl<S: Source> Follower<S> {
             (true, false) => Some(Trouble::AtFollowLimit),
         };
         self.peeks = self.peeks.min(1) * usize::from(!query.follow);
+        self.paused = false;
         let outcome = self.read(query, body).await?;
         drop(slot);
         if outcome.joined || outcome.end == End::Clean {
@@ -202,9 +209,10 @@ impl<S: Source> Follower<S> {
         }
         if outcome.joined {
             (self.handover, self.ended_normally) = (None, false);
+            self.cause.take_if(|_| !self.paused);
         }
         if outcome.stored {
-            self.tail = None;
+            (self.tail, self.seam) = (None, None);
         }
         match outcome.end {
             End::Clean | End::Notice(Notice::Drained) => return self.conclude(standing, query, outcome).await,
@@ -231,7 +239,7 @@ impl<S: Source> Follower<S> {
         let (was_suspect, empty) = (std::mem::take(&mut self.suspect), self.cursor().is_none() && !joined);
         if joined || empty {
             self.ended_normally = query.follow || standing.life != Life::Running;
-            self.cause.take_if(|_| !query.follow);
+
             self.tail = tail;
         }
         if query.follow {
@@ -346,7 +354,7 @@ impl<S: Source> Follower<S> {
             let start = Instant::now();
             self.writer.append(batch).await?;
             if start.elapsed() >= Duration::from_secs(1) {
-                self.cause = Some(GapReason::BufferFull);
+                (self.cause, self.paused) = (Some(GapReason::BufferFull), true);
             }
             self.count_batch();
         }

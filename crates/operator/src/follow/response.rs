@@ -5,6 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::StreamExt;
 use jiff::Timestamp;
+use logcollection_api::GapReason;
 use logcollection_archive::Refusal;
 use tokio::time::{Instant, sleep_until};
 
@@ -173,7 +174,11 @@ impl<S: Source> Follower<S> {
             match tracker.judge(start.time(), waited, age) {
                 Verdict::Skip => {}
                 Verdict::Resume(stored) => self.assembler.begin(OpenLine::new(tracker.place(), stored)),
-                Verdict::Store => self.assembler.begin(OpenLine::new(tracker.place(), 0)),
+                Verdict::Store => {
+                    // From here on a gap is not the suspension's doing, and must alert.
+                    self.cause.take_if(|cause| *cause == GapReason::Suspended);
+                    self.assembler.begin(OpenLine::new(tracker.place(), 0));
+                }
                 Verdict::Suspect => return Err(End::Suspect),
                 // Boxed, as these are rare and large, and every stream's task would carry them.
                 Verdict::First => Box::pin(self.start(*query, tracker, waited)).await.map_err(|Abandon| End::Broken)?,

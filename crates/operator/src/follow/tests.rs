@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use logcollection_api::GapReason;
 use logcollection_archive::{Ending, Entry, StreamKey};
 use prometheus::IntCounter;
 use proptest::prelude::*;
@@ -52,7 +53,11 @@ fn key() -> StreamKey {
 
 impl World {
     async fn new(may_follow: bool) -> Self {
-        let (bench, standing) = (Bench::new().await, watch::Sender::default());
+        Self::on(Bench::new().await, may_follow).await
+    }
+
+    async fn on(bench: Bench, may_follow: bool) -> Self {
+        let standing = watch::Sender::default();
         let mut world = Self {
             model: Model::new(may_follow),
             bench,
@@ -270,7 +275,7 @@ fn a_rotation_that_is_followed_leaves_no_gap_however_the_container_ends() {
             &[Step::Wait(60_000), Step::Print(1)],
         ] {
             let steps = [&[Step::Rotate { busy, cuts_line }], after].concat();
-            assert_eq!(play(&steps, true, false, false), 0, "{steps:?}");
+            assert_eq!([false, true].map(|last_words| play(&steps, true, last_words, false)), [0, 0], "{steps:?}");
         }
     }
 }
@@ -283,4 +288,23 @@ fn a_quiet_container_costs_one_follow_and_ever_fewer_checks() {
         let node = world.model.node.lock().unwrap();
         assert!(node.follows == 1 && (10..40).contains(&node.requests), "{} {}", node.follows, node.requests);
     });
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_rotates_away_while_the_spool_is_full_is_blamed_on_that() {
+    let mut world = World::on(Bench::with_spool(100_000).await, false).await;
+    let (store, aside) = (world.bench.folder.path().join("v1"), world.bench.folder.path().join("aside"));
+    std::fs::rename(&store, &aside).unwrap();
+    std::fs::write(&store, "no folder can be made here").unwrap();
+    let rotate = Step::Rotate { busy: true, cuts_line: false };
+    for step in [Step::PrintHuge, Step::Wait(3000), rotate, rotate, Step::Print(1)] {
+        world.take(step).await;
+    }
+    std::fs::remove_file(&store).unwrap();
+    std::fs::rename(&aside, &store).unwrap();
+
+    let stored = world.finish(false, false).await;
+    assert_eq!(world.check(&stored), 1);
+    let gap = |entry: &Entry| matches!(entry, Entry::Gap(gap) if gap.reason == GapReason::BufferFull);
+    assert!(world.bench.entries(&key()).await.iter().any(gap));
 }
