@@ -2,8 +2,10 @@
 
 mod harness;
 
+mod access;
 mod attempts;
 mod examples;
+mod export;
 mod faults;
 mod inconsistencies;
 mod install;

@@ -42,6 +42,13 @@ pub struct RunOptions {
     /// How long a quiet stream's lines stay in the spool before they are uploaded
     #[arg(long, env = "LOGCOLLECTION_ROLL_AFTER", value_name = "DURATION", default_value = "5m", value_parser = duration)]
     pub roll_after: Duration,
+    /// The address of the read API, which is plain HTTP
+    #[arg(long, env = "LOGCOLLECTION_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8081")]
+    #[arg(overrides_with = "listen")]
+    pub listen: SocketAddr,
+    /// The most memory that readers' logs take together
+    #[arg(long, env = "LOGCOLLECTION_READ_MEMORY", value_name = "SIZE", default_value = "256Mi", value_parser = size)]
+    pub read_memory: u64,
     /// The address of /metrics, /healthz and /readyz
     #[arg(long, env = "LOGCOLLECTION_METRICS_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8080")]
     pub metrics_listen: SocketAddr,

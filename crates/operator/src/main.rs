@@ -1,5 +1,6 @@
 //! `logcollection-operator`. `ARCHITECTURE.md` shows how the modules fit together.
 
+mod access;
 mod cli;
 mod collect;
 mod controller;

@@ -16,7 +16,7 @@ use crate::follow::{FollowSlots, Pace};
 use crate::metrics::{Metrics, signed};
 use crate::supervisor::Supervisor;
 use crate::watch::{self, Feeds};
-use crate::{controller, janitor, probes};
+use crate::{access, controller, janitor, probes};
 
 /// Kubernetes allows 30 s by default; we promise 10.
 const SHUTDOWN: Duration = Duration::from_secs(8);
@@ -32,7 +32,7 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
     let client = Client::try_from(config.clone()).context("cannot use the cluster's configuration")?;
     // Logs may be silent for hours, but a watch that is has lost its connection.
     config.read_timeout = Some(watch::SILENCE_LIMIT);
-    let watch_client = Client::try_from(config)?;
+    let watch_client = Client::try_from(config.clone())?;
 
     let metrics = Arc::new(Metrics::new()?);
     metrics.spool_capacity.set(signed(options.spool_size));
@@ -57,11 +57,13 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
     let listener =
         listener.with_context(|| format!("cannot listen on {}; set --metrics-listen", options.metrics_listen))?;
     tracing::info!(address = %listener.local_addr()?, "serving metrics");
+    let readers = access::start(options.listen, config, depot.archive(), options.read_memory)?;
     tracing::info!(store = options.store, version = env!("CARGO_PKG_VERSION"), "collecting");
 
     tokio::select! {
         result = probes::serve(listener, supervisor.clone()) => result.context("cannot serve metrics")?,
         () = controller::run(watch_client, supervisor.clone()) => anyhow::bail!("the watch of LogCollections ended"),
+        error = readers => return Err(error),
         () = janitor::run(supervisor.clone()) => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}

@@ -2,36 +2,42 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use logcollection_archive::{Archive, Store};
 use logcollection_reader::{
-    Choice, CollectionRow, Library, Listing, Log, Problem, Reading, Reason, RunRow, Scope, Start, StreamRow,
+    Choice, CollectionRow, Library, Listing, Problem, Reading, Reason, RunRow, Scope, Start, StreamRow,
 };
 
 use crate::cli::Location;
 use crate::console::Console;
-use crate::kubeconfig;
+use crate::operator::{Operator, object_name};
+use crate::source::{Events, Source};
 
 const MAX_SUGGESTIONS: usize = 8;
 
 pub struct Catalog {
-    source: Library,
+    source: Source,
     scope: Scope,
 }
 
 impl Catalog {
-    pub fn open(location: Location) -> Result<Self> {
-        let store = location.store.filter(|store| !store.is_empty()).context(
-            "no store to read; pass the operator's folder or URL as --store, or set LOGCOLLECTION_STORE \
-             (reading through the cluster is not supported)",
-        )?;
+    pub async fn open(location: Location) -> Result<Self> {
         let namespace = match location.namespace.filter(|namespace| !namespace.is_empty()) {
             _ if location.all_namespaces => None,
             Some(namespace) => Some(namespace),
-            None => Some(kubeconfig::default_namespace(location.kubeconfig.as_deref(), location.context.as_deref())?),
+            None => Some(location.cluster.default_namespace()?),
         };
-        let scope = Scope { namespace, namespace_uid: location.namespace_uid, name: None };
-        Ok(Self { source: Library::new(Archive::new(Store::open(&store)?)), scope })
+        if let Some(name) = &namespace {
+            object_name(name).map_err(|rule| anyhow!("\"{name}\" cannot name a namespace: {rule}"))?;
+        }
+        let source = match location.store.filter(|store| !store.is_empty()) {
+            Some(store) => Source::Store(Library::new(Archive::new(Store::open(&store)?))),
+            None => {
+                let operator = Operator::connect(location.operator, &location.cluster, namespace.as_deref());
+                Source::Operator(Box::new(operator.await?))
+            }
+        };
+        Ok(Self { source, scope: Scope { namespace, namespace_uid: location.namespace_uid, name: None } })
     }
 
     pub fn spans_namespaces(&self) -> bool {
@@ -72,14 +78,20 @@ impl Catalog {
     }
 
     /// At least one stream of the newest chosen run.
-    pub async fn log(&self, name: &str, choice: &Choice, reading: &Reading, console: &mut Console<'_>) -> Result<Log> {
+    pub async fn log(
+        &self,
+        name: &str,
+        choice: &Choice,
+        reading: &Reading,
+        console: &mut Console<'_>,
+    ) -> Result<(Start, Events)> {
         let scopes = self.locate(name).await?;
         let [scope] = &scopes[..] else {
             let namespaces = some_of(scopes.iter().filter_map(|scope| scope.namespace.as_deref()));
             bail!("several namespaces have a collection named {name} ({namespaces}); choose one with -n");
         };
         let log = self.explained(name, self.source.log(scope, choice, reading).await).await?;
-        let Start { run, streams, errors } = &log.start;
+        let Start { run, streams, errors } = &log.0;
         errors.iter().for_each(|error| console.error(error));
         ensure!(run.totals.streams > 0, "run {} has no stream: none of its containers has been seen", run.name);
         ensure!(

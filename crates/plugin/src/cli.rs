@@ -1,9 +1,9 @@
 //! The command line. Each command's own flags are beside its code.
 
-use std::path::PathBuf;
-
 use clap::{Args, Parser, Subcommand};
 
+use crate::kubeconfig::Cluster;
+use crate::operator::Address;
 use crate::{check, export, list, logs, streams};
 
 /// Reads the logs that the LogCollection operator stored, also after the pods are gone.
@@ -33,7 +33,7 @@ pub enum Command {
 #[derive(Args)]
 #[command(next_help_heading = "Where to read")]
 pub struct Location {
-    /// The operator's store: a folder, or an s3://, gs:// or az:// URL
+    /// Read the operator's store directly, with no cluster: a folder, or an s3://, gs:// or az:// URL
     #[arg(long, global = true, env = "LOGCOLLECTION_STORE", hide_env_values = true, value_name = "DIR|URL")]
     pub store: Option<String>,
     /// The namespace [default: that of the kubeconfig's context, else "default"]
@@ -45,10 +45,8 @@ pub struct Location {
     /// Only the namespace with this UID, where one was deleted and made again
     #[arg(long, global = true, value_name = "UID")]
     pub namespace_uid: Option<String>,
-    /// The kubeconfig context that gives the namespace
-    #[arg(long, global = true)]
-    pub context: Option<String>,
-    /// The kubeconfig that gives the namespace
-    #[arg(long, global = true, value_name = "FILE")]
-    pub kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    pub cluster: Cluster,
+    #[command(flatten)]
+    pub operator: Address,
 }

@@ -25,7 +25,11 @@ pub async fn run(catalog: &Catalog, args: Args, console: &mut Console<'_>) -> Re
 async fn collections(catalog: &Catalog, format: Format, console: &mut Console<'_>) -> Result<()> {
     let rows = catalog.collections(console).await?;
     if rows.is_empty() && format.is_table() {
-        let hint = if catalog.spans_namespaces() { "Is --store the operator's own?" } else { "-A looks in all." };
+        let hint = if catalog.spans_namespaces() {
+            "A collection shows here once it has found a workload."
+        } else {
+            "-A looks in all."
+        };
         console.notice(format_args!("Nothing is stored in {}. {hint}", catalog.place()));
     }
     let columns: [Column<CollectionRow>; _] = [

@@ -9,7 +9,9 @@ mod kubeconfig;
 mod list;
 mod logs;
 mod manifests;
+mod operator;
 mod output;
+mod source;
 mod streams;
 mod terminal;
 #[cfg(test)]
@@ -51,10 +53,10 @@ async fn run(cli: Cli, mut console: Console<'_>) -> Verdict {
 
 async fn dispatch(Cli { location, command }: Cli, console: &mut Console<'_>) -> Result<()> {
     match command {
-        Command::List(args) => list::run(&Catalog::open(location)?, args, console).await,
-        Command::Streams(args) => streams::run(&Catalog::open(location)?, args, console).await,
-        Command::Logs(args) => logs::run(&Catalog::open(location)?, args, console).await,
-        Command::Export(args) => export::run(&Catalog::open(location)?, args, console).await,
+        Command::List(args) => list::run(&Catalog::open(location).await?, args, console).await,
+        Command::Streams(args) => streams::run(&Catalog::open(location).await?, args, console).await,
+        Command::Logs(args) => logs::run(&Catalog::open(location).await?, args, console).await,
+        Command::Export(args) => export::run(&Catalog::open(location).await?, args, console).await,
         Command::Check(args) => check::run(args, console),
     }
 }

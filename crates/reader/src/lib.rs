@@ -6,6 +6,7 @@
 //! Internal to LogCollection's programs; this crate's items may change in any release.
 
 mod event;
+pub mod http;
 mod library;
 mod log;
 mod problem;

@@ -2,12 +2,14 @@
 
 use std::collections::VecDeque;
 
-use logcollection_archive::{Archive, Entry, Merged, Run, StreamReader};
+use logcollection_archive::{Archive, Entry, Merged, Run, Stream, StreamReader};
 
 use crate::{Choice, Event, GapRow, Order, Piece, Reading, RunRow, Start, StreamRow, Text};
 
 pub struct Log {
     pub start: Start,
+    /// The most bytes of logs that it holds at once, by estimate.
+    pub(crate) memory: u64,
     entries: Entries,
 }
 
@@ -28,11 +30,14 @@ impl Log {
             Order::Time => Entries::Merged(Merged::new(readers.collect())),
             Order::Stream => Entries::InTurn(readers.enumerate().collect()),
         };
+        let memory = peak_memory(&streams, reading.order);
         let streams = streams.iter().map(|stream| StreamRow::new(run, stream)).collect();
-        Self { start: Start { run: RunRow::new(run), streams, errors }, entries }
+        Self { start: Start { run: RunRow::new(run), streams, errors }, memory, entries }
     }
 
     pub async fn next(&mut self) -> Option<Event> {
+        // Reading from memory never waits, and other readers share this thread.
+        tokio::task::coop::consume_budget().await;
         let (stream, entry) = match &mut self.entries {
             Entries::Merged(merged) => merged.next().await?,
             Entries::InTurn(readers) => loop {
@@ -51,4 +56,26 @@ impl Log {
             Err(error) => Event::Error { stream, message: error.to_string() },
         })
     }
+}
+
+/// An open stream holds a small chunk whole, and one frame of it decompressed. A merge opens it only for its own span
+/// of time.
+fn peak_memory(streams: &[Stream], order: Order) -> u64 {
+    const RECORD_OVERHEAD: u64 = 40;
+    let held = |stream: &Stream| {
+        let records = stream.bytes.saturating_add(stream.lines.saturating_mul(RECORD_OVERHEAD));
+        stream.stored_bytes.min(1 << 20) + records.min(256 << 10)
+    };
+    if order == Order::Stream {
+        return streams.iter().map(held).max().unwrap_or(0);
+    }
+    let opens_and_closes =
+        |stream: &Stream| [(stream.earliest, false, held(stream)), (stream.latest, true, held(stream))];
+    let mut changes: Vec<_> = streams.iter().flat_map(opens_and_closes).collect();
+    changes.sort();
+    let levels = changes.into_iter().scan(0_u64, |level, (_, closes, bytes)| {
+        *level = if closes { level.saturating_sub(bytes) } else { *level + bytes };
+        Some(*level)
+    });
+    levels.max().unwrap_or(0)
 }

@@ -20,7 +20,6 @@ pub enum Reason {
     NoSuchRoute,
     NoSuchCollection,
     NoSuchRun,
-    NoSuchStream,
     TooLarge,
     Busy,
     Unavailable,

@@ -93,6 +93,7 @@ impl Operator {
         let log = File::options().create(true).append(true).open(&self.log).unwrap();
         let process = Command::new(cluster::program("logcollection-operator"))
             .args(["run", "--store", &self.store, "--namespace", &self.namespace, "--metrics-listen", "127.0.0.1:0"])
+            .args(["--listen", "127.0.0.1:0"])
             .args(&self.args)
             .env_clear()
             .envs(self.env.clone())

@@ -1,6 +1,6 @@
 //! Stores, and the settings that decide what is kept in them.
 
-mod minio;
+pub mod minio;
 mod mount;
 mod store;
 

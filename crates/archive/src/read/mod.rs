@@ -22,6 +22,10 @@ impl Archive {
         Self { spool: store.folder().map(Spool::of_store), store }
     }
 
+    pub(crate) fn with_spool(store: Store, spool: Spool) -> Self {
+        Self { store, spool: Some(spool) }
+    }
+
     /// In order, deleted ones too.
     pub async fn collections(&self) -> Result<Vec<CollectionId>, Error> {
         let mut collections: Vec<CollectionId> = self.spooled_runs()?.into_iter().map(|run| run.collection).collect();

@@ -16,7 +16,7 @@ use super::removal::{self, Removal};
 use super::run_writer::OpenRun;
 use super::{CollectionWriter, lock};
 use crate::spool::{Budget, Spool};
-use crate::{CollectionId, Error, RunId, RunInfo, RunSummary, Store, history};
+use crate::{Archive, CollectionId, Error, RunId, RunInfo, RunSummary, Store, history};
 
 #[derive(Clone, Debug)]
 pub struct Limits {
@@ -93,6 +93,11 @@ impl Depot {
             OpenRun::start(&depot, &mut lock(&depot.0.registry), run);
         }
         Ok(depot)
+    }
+
+    /// Reads the store together with this spool, whatever the store is.
+    pub fn archive(&self) -> Archive {
+        Archive::with_spool(self.0.store.clone(), self.0.spool.clone())
     }
 
     pub fn limits(&self) -> &Limits {

@@ -70,8 +70,7 @@ pub async fn run(catalog: &Catalog, mut args: Args, console: &mut Console<'_>) -
         NodeType::Worker => args.choice.role = Some("worker".into()),
     }
     let reading = Reading { order: Order::Stream, files: true };
-    let mut log = catalog.log(&args.name, &args.choice, &reading, console).await?;
-    let mut start = log.start.clone();
+    let (mut start, mut log) = catalog.log(&args.name, &args.choice, &reading, console).await?;
     let paths = layout::paths(&start.streams);
     let folder = args.out_dir.unwrap_or_else(|| paths::plain(&args.name).into());
     let mut destination = match args.tar {
@@ -80,7 +79,7 @@ pub async fn run(catalog: &Catalog, mut args: Args, console: &mut Console<'_>) -
     };
 
     let progress = progress_bar(start.streams.iter().map(|stream| stream.bytes).sum())?;
-    let mut next = log.next().await;
+    let mut next = log.next().await?;
     for (index, path) in paths.iter().enumerate() {
         let mut file = path.as_ref().map(|path| destination.create(path)).transpose()?;
         while let Some(event) = next.take_if(|event| event.stream() == index) {
@@ -98,7 +97,7 @@ pub async fn run(catalog: &Catalog, mut args: Args, console: &mut Console<'_>) -
                 }
                 _ => {}
             }
-            next = log.next().await;
+            next = log.next().await?;
         }
         file.map(|file| destination.add(file)).transpose()?;
     }

@@ -29,8 +29,8 @@ pub struct Args {
 }
 
 pub async fn run(catalog: &Catalog, args: Args, console: &mut Console<'_>) -> Result<()> {
-    let mut log = catalog.log(&args.name, &args.choice, &Reading::default(), console).await?;
-    let streams = &log.start.streams;
+    let (start, mut log) = catalog.log(&args.name, &args.choice, &Reading::default(), console).await?;
+    let streams = &start.streams;
     let labels = labels::of(streams);
     if streams.iter().all(|stream| stream.lines == 0) {
         let unstarted = streams.iter().zip(&labels).filter(|(stream, _)| stream.state == StreamState::NeverStarted);
@@ -42,7 +42,7 @@ pub async fn run(catalog: &Catalog, args: Args, console: &mut Console<'_>) -> Re
         Style::Lines { prefix: args.prefix.unwrap_or(streams.len() > 1), timestamps: args.timestamps }
     };
     let mut printer = Printer::new(console, style, labels);
-    while let Some(event) = log.next().await {
+    while let Some(event) = log.next().await? {
         match event {
             Event::Record(piece) => printer.record(&piece)?,
             Event::Gap { stream, gap } => printer.gap(stream, &gap)?,

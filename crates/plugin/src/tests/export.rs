@@ -10,7 +10,7 @@ use super::*;
 
 impl Fixture {
     async fn export(&self, folder: &Path, flags: &str) -> Printed {
-        self.plugin(&format!("export nightly --out-dir {}{flags}", folder.display())).await
+        self.through_operator(&format!("export nightly --out-dir {}{flags}", folder.display())).await
     }
 }
 

@@ -72,7 +72,6 @@ async fn a_stream_has_the_documented_fields() {
 
 #[tokio::test]
 async fn a_missing_store_is_explained() {
-    assert!(plugin(&["list", "--store", ""]).await.failure().contains("LOGCOLLECTION_STORE"));
     let folder = tempfile::tempdir().unwrap();
     let absent = folder.path().join("absent");
     assert!(plugin(&["list", "-A", "--store", absent.to_str().unwrap()]).await.failure().contains("absent"));

@@ -111,7 +111,6 @@ async fn a_choice_that_matches_nothing_is_an_error() {
     write(stream(&store.run_in("web", "web-1", "train", 2), "p"), &[(1, "x\n")]);
     for (command, cause) in [
         ("logs nightyl", "named nightyl in namespace ml; there are nightly"),
-        ("logs ../web_web-1/nightly", "nothing is stored"),
         ("logs nightly --run other", "has no run other"),
         ("logs nightly --attempt 1", "no stream of run train matches"),
         ("logs nightly -A", "(ml, web); choose one with -n"),

@@ -1,9 +1,10 @@
-//! Runs whole commands against an archive that the real writer made.
+//! Runs whole commands against an archive that the real writer made, directly and through the real read API.
 
 mod check;
 mod export;
 mod listing;
 mod logs;
+mod operator;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -11,19 +12,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Parser;
+use futures::future::BoxFuture;
 use jiff::Timestamp;
 use logcollection_analysis::{Placement, Pod, PodRecord};
 use logcollection_archive::{
     Batch, CollectionId, Depot, Ending, Fact, Limits, Output, RunId, RunInfo, RunWriter, Store, StreamFacts, StreamKey,
     StreamWriter,
 };
+use logcollection_reader::http::{Gate, Grant};
+use logcollection_reader::{Library, Problem, Scope};
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::cli::Cli;
 use crate::console::{Console, Verdict};
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 struct Printed {
     verdict: Verdict,
     out: Vec<u8>,
@@ -74,9 +78,28 @@ impl Write for Broken {
     }
 }
 
+struct OpenGate;
+
+impl Gate for OpenGate {
+    fn admit<'a>(&'a self, token: &'a str, _: &'a Scope) -> BoxFuture<'a, Result<Grant, Problem>> {
+        assert_eq!(token, "secret");
+        Box::pin(async { Ok(Grant { reader: "test".into(), only_namespace_uid: None }) })
+    }
+}
+
+/// In the namespace `ml`, unless the command has `-A`.
+async fn plugin_at(server: std::net::SocketAddr, command: &str) -> Printed {
+    let token = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&token, "\u{feff}secret\r\n").unwrap();
+    let (url, token) = (format!("http://{server}"), token.path().to_str().unwrap());
+    let flags = ["--store", "", "--operator-url", &url, "--token-file", token, "-n", "ml"];
+    plugin(&command.split(' ').chain(flags).collect::<Vec<_>>()).await
+}
+
 struct Fixture {
     folder: TempDir,
     depot: Depot,
+    server: std::net::SocketAddr,
 }
 
 impl Fixture {
@@ -85,7 +108,12 @@ impl Fixture {
         let store = Store::open(folder.path().to_str().unwrap()).unwrap();
         let roll_after = Duration::from_secs(3600);
         let limits = Limits { spool_bytes: 1 << 30, roll_after, max_retention: None, namespace_quota: None };
-        Self { folder, depot: Depot::open(store, None, limits).unwrap() }
+        let depot = Depot::open(store, None, limits).unwrap();
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let (server, library) = (listener.local_addr().unwrap(), Library::new(depot.archive()));
+        tokio::spawn(logcollection_reader::http::serve(listener.try_into().unwrap(), library, OpenGate, 2 << 20));
+        Self { folder, depot, server }
     }
 
     /// A run of the collection `nightly` in the namespace `ml`.
@@ -113,9 +141,24 @@ impl Fixture {
         self.folder.path().to_str().unwrap()
     }
 
-    /// In the namespace `ml`, unless the command has `-A`.
+    /// Runs the command both ways, which must agree.
     async fn plugin(&self, command: &str) -> Printed {
+        // The writer may upload between the two, which changes the stored size in a listing.
+        for _ in 0..5 {
+            let direct = self.directly(command).await;
+            if self.through_operator(command).await == direct {
+                return direct;
+            }
+        }
+        panic!("{command}: {:?} but {:?}", self.directly(command).await, self.through_operator(command).await);
+    }
+
+    async fn directly(&self, command: &str) -> Printed {
         plugin(&command.split(' ').chain(["--store", self.location(), "-n", "ml"]).collect::<Vec<_>>()).await
+    }
+
+    async fn through_operator(&self, command: &str) -> Printed {
+        plugin_at(self.server, command).await
     }
 }
 

@@ -1,0 +1,67 @@
+//! Remembers decisions briefly, and keeps readers from flooding the API server with reviews.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use kube::Client;
+use logcollection_reader::http::{Gate, Grant};
+use logcollection_reader::{Problem, Reason, Scope};
+use ring::digest::{SHA256, digest};
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+use super::reviews;
+use crate::follow::Pace;
+use crate::lock;
+
+/// How long a permission outlives its removal. Refusals are not remembered, so a new permission works at once.
+const REMEMBERED_FOR: Duration = Duration::from_secs(10);
+const DECISIONS_PER_SECOND: u32 = 20;
+const PARALLEL_DECISIONS: usize = 4;
+const DEADLINE: Duration = Duration::from_secs(20);
+
+/// The token's hash, the namespace and the collection.
+type Key = (Vec<u8>, Option<String>, Option<String>);
+
+pub struct RbacGate {
+    client: Client,
+    /// The pace bounds its size.
+    grants: Mutex<HashMap<Key, (Instant, Grant)>>,
+    deciding: Semaphore,
+    pace: Pace,
+}
+
+impl RbacGate {
+    pub fn new(client: Client) -> Self {
+        let (deciding, pace) = (Semaphore::new(PARALLEL_DECISIONS), Pace::new(DECISIONS_PER_SECOND));
+        Self { client, grants: Mutex::default(), deciding, pace }
+    }
+
+    fn remembered(&self, key: &Key) -> Option<Grant> {
+        let mut grants = lock(&self.grants);
+        grants.retain(|_, (decided, _)| decided.elapsed() < REMEMBERED_FOR);
+        grants.get(key).map(|(_, grant)| grant.clone())
+    }
+
+    async fn decide(&self, token: &str, scope: &Scope) -> Result<Grant, Problem> {
+        let key = (digest(&SHA256, token.as_bytes()).as_ref().to_vec(), scope.namespace.clone(), scope.name.clone());
+        if let Some(grant) = self.remembered(&key) {
+            return Ok(grant);
+        }
+        let _turn = self.deciding.acquire().await;
+        self.pace.wait().await;
+        let asked = Instant::now();
+        let grant = reviews::decide(&self.client, token, scope).await?;
+        lock(&self.grants).insert(key, (asked, grant.clone()));
+        Ok(grant)
+    }
+}
+
+impl Gate for RbacGate {
+    fn admit<'a>(&'a self, token: &'a str, scope: &'a Scope) -> BoxFuture<'a, Result<Grant, Problem>> {
+        let late = |_| Reason::Unavailable.because("the operator could not check access in time, so it refuses");
+        Box::pin(async move { tokio::time::timeout(DEADLINE, self.decide(token, scope)).await.map_err(late)? })
+    }
+}

@@ -1,0 +1,159 @@
+//! Calls the operator's read API, through the API server's proxy unless it is given a URL.
+
+mod download;
+mod token;
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use http::{HeaderValue, Request, Response, StatusCode, Uri, header};
+use kube::client::Body;
+use kube::core::Status;
+use kube::{Client, Config};
+use logcollection_reader::http::{Route, TOKEN_HEADER};
+use logcollection_reader::{Choice, Listing, Problem, Reading, Reason, Scope, Start};
+use serde::de::DeserializeOwned;
+
+pub use self::download::Download;
+use self::token::Tokens;
+use crate::kubeconfig::Cluster;
+
+const PORT: &str = "read";
+/// Listing a large store takes a while.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reaching the operator")]
+pub struct Address {
+    /// The namespace that the operator is installed in
+    #[arg(long, global = true, env = "LOGCOLLECTION_OPERATOR_NAMESPACE", value_name = "NS")]
+    #[arg(default_value = "logcollection-system", value_parser = object_name)]
+    operator_namespace: String,
+    /// The operator's Service
+    #[arg(long, global = true, env = "LOGCOLLECTION_OPERATOR_SERVICE", value_name = "NAME")]
+    #[arg(default_value = "logcollection-operator", value_parser = object_name)]
+    operator_service: String,
+    /// Call the read API at this URL, not through the API server
+    #[arg(long, global = true, env = "LOGCOLLECTION_OPERATOR_URL", value_name = "URL")]
+    operator_url: Option<Uri>,
+    /// Send this token for the audience "logcollection", in place of creating one
+    #[arg(long, global = true, env = "LOGCOLLECTION_TOKEN_FILE", value_name = "FILE")]
+    token_file: Option<PathBuf>,
+}
+
+pub fn object_name(text: &str) -> Result<String, &'static str> {
+    let valid = (1..=63).contains(&text.len()) && text.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    valid.then(|| text.into()).ok_or("such a name has 1 to 63 lower-case letters, digits and hyphens")
+}
+
+pub struct Operator {
+    client: Client,
+    address: Address,
+    tokens: Tokens,
+}
+
+impl Operator {
+    /// `namespace` is the one that will be read, unless it is all of them.
+    pub async fn connect(address: Address, cluster: &Cluster, namespace: Option<&str>) -> Result<Self> {
+        let client = match &address.operator_url {
+            Some(url) => direct_client(url)?,
+            None => cluster.client().await?,
+        };
+        let tokens = match (&address.token_file, &address.operator_url) {
+            (Some(file), _) => Tokens::File(file.clone()),
+            (None, None) => Tokens::minted(client.clone(), &address.operator_namespace, namespace),
+            (None, Some(_)) => Tokens::minted(cluster.client().await?, &address.operator_namespace, namespace),
+        };
+        Ok(Self { client, address, tokens })
+    }
+
+    pub async fn list<Row>(&self, route: Route, scope: &Scope, choice: &Choice) -> Result<Listing<Row>, Problem>
+    where
+        Row: DeserializeOwned,
+    {
+        let response = self.get(&route.url(scope, choice, &Reading::default())?).await?;
+        let json = response.into_body().collect_bytes().await.map_err(|error| self.unreachable(&causes(&error)))?;
+        serde_json::from_slice(&json).map_err(not_understood)
+    }
+
+    pub async fn log(&self, scope: &Scope, choice: &Choice, reading: &Reading) -> Result<(Start, Download), Problem> {
+        Download::start(self.get(&Route::Logs.url(scope, choice, reading)?).await?).await
+    }
+
+    async fn get(&self, url: &str) -> Result<Response<Body>, Problem> {
+        let Address { operator_namespace: namespace, operator_service: service, operator_url, .. } = &self.address;
+        let url = match operator_url {
+            Some(_) => url.to_owned(),
+            None => format!("/api/v1/namespaces/{namespace}/services/{service}:{PORT}/proxy{url}"),
+        };
+        let mut token = HeaderValue::try_from(self.tokens.current().await?)
+            .map_err(|_| Reason::BadRequest.because("the token is not one line of text"))?;
+        token.set_sensitive(true);
+        let request = Request::get(url).header(TOKEN_HEADER, token).header(header::ACCEPT_ENCODING, "zstd");
+        let request = request.body(Body::empty()).map_err(|error| Reason::BadRequest.because(error))?;
+        let response = tokio::time::timeout(LONGEST_WAIT, self.client.send(request)).await;
+        let response = response.map_err(|_| self.unreachable("it does not answer"))?;
+        let response = response.map_err(|error| self.unreachable(&causes(&error)))?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let (status, body) = (response.status(), response.into_body().collect_bytes().await.unwrap_or_default());
+        Err(self.refusal(status, &body))
+    }
+
+    /// From the operator, or from whatever stands before it.
+    fn refusal(&self, code: StatusCode, body: &[u8]) -> Problem {
+        let Address { operator_namespace: namespace, operator_service: service, .. } = &self.address;
+        // The API server's Status has a reason and a message too.
+        let status = serde_json::from_slice::<Status>(body).ok().filter(|status| status.code != 0);
+        let Some(Status { message, .. }) = status else {
+            let text = format!("{code}: {:.200}", String::from_utf8_lossy(body).trim());
+            return serde_json::from_slice(body).unwrap_or_else(|_| self.unreachable(&text));
+        };
+        match code {
+            StatusCode::UNAUTHORIZED => not_logged_in(),
+            StatusCode::FORBIDDEN => Reason::Forbidden.because(format!(
+                "you may not reach the operator; you lack a RoleBinding in namespace {namespace} for the rule \
+                 {{apiGroups: [\"\"], resources: [services/proxy], resourceNames: [\"{service}:{PORT}\"], verbs: [get]}}"
+            )),
+            StatusCode::NOT_FOUND => Reason::NoSuchRoute.because(format!(
+                "there is no Service {service} in namespace {namespace}; {ELSEWHERE}"
+            )),
+            _ => self.unreachable(&message),
+        }
+    }
+
+    fn unreachable(&self, cause: &str) -> Problem {
+        let Address { operator_namespace: namespace, operator_service: service, operator_url, .. } = &self.address;
+        let place = operator_url.as_ref().map_or(format!("Service {namespace}/{service}"), Uri::to_string);
+        Reason::Unavailable.because(format!("cannot reach the operator at {place}: {cause}"))
+    }
+}
+
+const ELSEWHERE: &str =
+    "install the operator, name its place with --operator-namespace, or read its store with --store";
+
+/// It carries none of the kubeconfig's credentials.
+fn direct_client(url: &Uri) -> Result<Client> {
+    ensure!(matches!(url.scheme_str(), Some("http" | "https")), "--operator-url must start with http:// or https://");
+    let mut config = Config::new(url.clone());
+    config.default_retry = false;
+    // Plain HTTP must work in an image that has no root certificates.
+    config.root_cert = (url.scheme_str() == Some("http")).then(Vec::new);
+    Client::try_from(config).with_context(|| format!("cannot use {url}"))
+}
+
+fn not_logged_in() -> Problem {
+    Reason::Unauthenticated.because("the cluster does not accept the kubeconfig's credentials; log in again")
+}
+
+fn not_understood(error: impl std::fmt::Display) -> Problem {
+    Reason::NoSuchRoute.because(format!("the answer is not one of the read API that this plugin knows: {error}"))
+}
+
+/// The innermost cause says most, such as "Connection refused".
+fn causes(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+}

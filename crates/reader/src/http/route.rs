@@ -1,0 +1,127 @@
+//! Turns a question into a URL, and back.
+
+use schemars::{JsonSchema, SchemaGenerator};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{Choice, Problem, Reading, Reason, Scope};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Route {
+    AllCollections,
+    Collections,
+    Runs,
+    Streams,
+    Logs,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Incarnation {
+    /// Only the namespace with this UID, where one was deleted and made again
+    #[serde(rename = "namespaceUID")]
+    namespace_uid: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Named {
+    /// Only collections of this name
+    name: Option<String>,
+}
+
+/// A request, parsed and checked.
+pub(super) struct Question {
+    pub scope: Scope,
+    pub choice: Choice,
+    pub reading: Reading,
+}
+
+impl Route {
+    pub(super) const ALL: [Self; 5] = [Self::AllCollections, Self::Collections, Self::Runs, Self::Streams, Self::Logs];
+
+    pub(super) fn template(self) -> &'static str {
+        match self {
+            Self::AllCollections => "/v1/collections",
+            Self::Collections => "/v1/namespaces/{namespace}/collections",
+            Self::Runs => "/v1/namespaces/{namespace}/collections/{name}/runs",
+            Self::Streams => "/v1/namespaces/{namespace}/collections/{name}/streams",
+            Self::Logs => "/v1/namespaces/{namespace}/collections/{name}/logs",
+        }
+    }
+
+    /// The schema of each query parameter.
+    pub(super) fn parameters(self) -> Map<String, Value> {
+        let mut parameters = fields::<Incarnation>();
+        match self {
+            Self::AllCollections | Self::Collections => parameters.extend(fields::<Named>()),
+            Self::Runs => {}
+            Self::Streams => parameters.extend(fields::<Choice>()),
+            Self::Logs => parameters.extend(fields::<Choice>().into_iter().chain(fields::<Reading>())),
+        }
+        parameters
+    }
+
+    /// The path and the query. Of the arguments, it uses those that the route takes.
+    pub fn url(self, scope: &Scope, choice: &Choice, reading: &Reading) -> Result<String, Problem> {
+        check_names(scope)?;
+        let path = self.template().replace("{namespace}", scope.namespace.as_deref().unwrap_or_default());
+        let path = path.replace("{name}", scope.name.as_deref().unwrap_or_default());
+        let mut parts = vec![encode(Incarnation { namespace_uid: scope.namespace_uid.clone() })?];
+        match self {
+            Self::AllCollections | Self::Collections => parts.push(encode(Named { name: scope.name.clone() })?),
+            Self::Runs => {}
+            Self::Streams => parts.push(encode(choice)?),
+            Self::Logs => parts.extend([encode(choice)?, encode(reading)?]),
+        }
+        parts.retain(|part| !part.is_empty());
+        Ok(format!("{path}?{}", parts.join("&")))
+    }
+
+    /// `names` are the path's. An unknown parameter is refused: to ignore it would answer another question.
+    pub(super) fn parse(self, names: Vec<String>, query: &str) -> Result<Question, Problem> {
+        let known = self.parameters();
+        let given = decode::<Vec<(String, String)>>(query)?;
+        if let Some((unknown, _)) = given.iter().find(|(name, _)| !known.contains_key(name)) {
+            let known = Vec::from_iter(known.keys().map(String::as_str)).join(", ");
+            return Err(Reason::BadRequest.because(format!("unknown parameter {unknown:?}; there are {known}")));
+        }
+        let mut names = names.into_iter();
+        let scope = Scope {
+            namespace: names.next(),
+            name: names.next().or(decode::<Named>(query)?.name),
+            namespace_uid: decode::<Incarnation>(query)?.namespace_uid,
+        };
+        check_names(&scope)?;
+        Ok(Question { scope, choice: decode(query)?, reading: decode(query)? })
+    }
+}
+
+fn fields<T: JsonSchema>() -> Map<String, Value> {
+    let schema = T::json_schema(&mut SchemaGenerator::default());
+    schema.get("properties").and_then(Value::as_object).cloned().unwrap_or_default()
+}
+
+fn encode(parameters: impl Serialize) -> Result<String, Problem> {
+    serde_urlencoded::to_string(parameters).map_err(|error| Reason::BadRequest.because(error))
+}
+
+fn decode<T: DeserializeOwned>(query: &str) -> Result<T, Problem> {
+    serde_urlencoded::from_str(query).map_err(|error| {
+        let fails_alone = |pair: &&str| serde_urlencoded::from_str::<T>(pair).is_err();
+        Reason::BadRequest.because(format!("{:.200}: {error}", query.split('&').find(fails_alone).unwrap_or("query")))
+    })
+}
+
+/// What passes needs no escaping in a URL. An empty namespace would mean all of them to RBAC.
+fn check_names(scope: &Scope) -> Result<(), Problem> {
+    let is_label = |label: &str| {
+        !label.is_empty() && label.bytes().all(|character| matches!(character, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+    };
+    for (what, name) in [("namespace", &scope.namespace), ("collection", &scope.name)] {
+        if let Some(name) = name.as_ref().filter(|name| name.len() > 253 || !name.split('.').all(is_label)) {
+            let rule = "names have up to 253 lower-case letters, digits, hyphens and single dots";
+            return Err(Reason::BadRequest.because(format!("\"{name:.300}\" cannot name a {what}: {rule}")));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,153 @@
+//! Accepts connections, and takes each request past the gate to the library.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::rejection::RawPathParamsRejection;
+use axum::extract::{RawPathParams, RawQuery, State};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use serde::Serialize;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+
+use super::route::Question;
+use super::slots::Slots;
+use super::{AUDIENCE, Gate, Grant, Route, TOKEN_HEADER, body, log_rule};
+use crate::{Library, Problem, Reason, Scope};
+
+/// Collection needs the process's file descriptors too.
+const MAX_CONNECTIONS: usize = 256;
+const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
+const LONGEST_CONNECTION: Duration = Duration::from_secs(3600);
+
+struct Server {
+    library: Library,
+    gate: Box<dyn Gate>,
+    slots: Slots,
+}
+
+/// `memory` is how many bytes of logs all reads together may hold.
+pub async fn serve(mut listener: TcpListener, library: Library, gate: impl Gate, memory: u64) -> Infallible {
+    let routes = router(Server { library, gate: Box::new(gate), slots: Slots::new(memory) });
+    let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    loop {
+        let permit = connections.clone().acquire_owned().await;
+        let (socket, _) = axum::serve::Listener::accept(&mut listener).await;
+        // Not `axum::serve`, which would let a client that says nothing keep its connection for ever.
+        let connection = hyper::server::conn::http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEADER_TIMEOUT)
+            .keep_alive(false)
+            .serve_connection(TokioIo::new(socket), TowerToHyperService::new(routes.clone()));
+        tokio::spawn(async move {
+            let _permit = permit;
+            tokio::time::timeout(LONGEST_CONNECTION, connection).await.ok();
+        });
+    }
+}
+
+fn router(server: Server) -> Router {
+    let add = |router: Router<_>, route: Route| {
+        let handler = move |State(server): State<Arc<Server>>, names, RawQuery(query), headers| async move {
+            let question = route.parse(names_in_path(names)?, &query.unwrap_or_default())?;
+            server.answer(route, question, headers).await
+        };
+        router.route(route.template(), get(handler))
+    };
+    let unknown = async || Reason::NoSuchRoute.because("this operator has no such route; it serves /v1");
+    Route::ALL.into_iter().fold(Router::new(), add).fallback(unknown).with_state(Arc::new(server))
+}
+
+fn names_in_path(names: Result<RawPathParams, RawPathParamsRejection>) -> Result<Vec<String>, Problem> {
+    let names = names.map_err(|error| Reason::BadRequest.because(error))?;
+    Ok(names.iter().map(|(_, name)| name.to_owned()).collect())
+}
+
+impl Server {
+    async fn answer(&self, route: Route, question: Question, headers: HeaderMap) -> Result<Response, Problem> {
+        let Question { scope, choice, reading } = question;
+        let grant = self.gate.admit(token(&headers)?, &scope).await?;
+        let scope = confine(scope, &grant)?;
+        let mut slot = self.slots.take(&grant.reader).await?;
+        Ok(match route {
+            Route::AllCollections | Route::Collections => json(&self.library.collections(&scope).await?),
+            Route::Runs => json(&self.library.runs(&scope).await?),
+            Route::Streams => json(&self.library.streams(&scope, &choice).await?),
+            Route::Logs => {
+                let log = self.library.log(&scope, &choice, &reading).await?;
+                self.slots.add_memory(&mut slot, log.memory).await?;
+                let compress = accepts_zstd(&headers);
+                let encoding = compress.then_some([(header::CONTENT_ENCODING, "zstd")]);
+                (described("application/x-ndjson"), encoding, body::of(log, slot, compress)).into_response()
+            }
+        })
+    }
+}
+
+fn token(headers: &HeaderMap) -> Result<&str, Problem> {
+    let text = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
+    let bearer = || text("authorization")?.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let token = text(TOKEN_HEADER).or_else(|| Some(bearer()?.1)).map(str::trim);
+    token.filter(|token| !token.is_empty()).ok_or_else(|| {
+        let how = format!("send one for the audience {AUDIENCE} in {TOKEN_HEADER}, or as a bearer token");
+        Reason::Unauthenticated.because(format!("the request has no token; {how}"))
+    })
+}
+
+fn confine(scope: Scope, Grant { reader, only_namespace_uid }: &Grant) -> Result<Scope, Problem> {
+    match (only_namespace_uid, &scope.namespace_uid) {
+        (None, _) => Ok(scope),
+        (Some(own), Some(wanted)) if own != wanted => Err(Reason::Forbidden.because(format!(
+            "{reader} may not read the logs of an earlier namespace of this name; \
+             it lacks a ClusterRoleBinding for the rule {}",
+            log_rule(scope.name.as_deref())
+        ))),
+        (Some(own), _) => Ok(Scope { namespace_uid: Some(own.clone()), ..scope }),
+    }
+}
+
+fn accepts_zstd(headers: &HeaderMap) -> bool {
+    let offers = headers.get(header::ACCEPT_ENCODING).and_then(|offers| offers.to_str().ok()).unwrap_or_default();
+    offers.split(',').any(|offer| offer.trim() == "zstd")
+}
+
+/// No cache may keep logs, and no browser may take them for a page.
+fn described(content_type: &'static str) -> [(header::HeaderName, &'static str); 3] {
+    [
+        (header::CONTENT_TYPE, content_type),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ]
+}
+
+fn json(value: &impl Serialize) -> Response {
+    match serde_json::to_string(value) {
+        Ok(json) => (described("application/json"), json + "\n").into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let mut response = json(&self);
+        *response.status_mut() = match self.reason {
+            Reason::BadRequest => StatusCode::BAD_REQUEST,
+            Reason::Unauthenticated => {
+                response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+                StatusCode::UNAUTHORIZED
+            }
+            Reason::Forbidden => StatusCode::FORBIDDEN,
+            Reason::NoSuchRoute | Reason::NoSuchCollection | Reason::NoSuchRun => StatusCode::NOT_FOUND,
+            Reason::TooLarge => StatusCode::UNPROCESSABLE_ENTITY,
+            Reason::Busy => StatusCode::TOO_MANY_REQUESTS,
+            Reason::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        response
+    }
+}
