@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
-use logcollection_archive::{RunId, RunWriter};
+use logcollection_archive::{RunId, RunInfo, RunWriter};
 
 use crate::collect::release;
 use crate::retry_delay;
@@ -51,7 +51,10 @@ async fn tidy(supervisor: &Supervisor) {
         // Those that the store has answered for are among the known runs by now.
         let _opened: Vec<_> = opening.extract_if(|_, writer| writer.reloads() > 0 || writer.is_closed()).collect();
         for (id, info) in depot.known_runs().into_iter().filter(|(id, _)| supervisor.serves(&id.collection.namespace)) {
-            if depot.has_expired(&info, now) {
+            // The stored retention may have been raised since. The operator's cap holds whatever the spec says.
+            let is_current = || supervisor.is_up_to_date(&id.collection) || supervisor.is_deserted(&id.collection);
+            let is_past_cap = || depot.has_expired(&RunInfo { retention_seconds: None, ..info.clone() }, now);
+            if depot.has_expired(&info, now) && (is_current() || is_past_cap()) {
                 depot.remove(&id);
             } else if !info.released && supervisor.is_deserted(&id.collection) {
                 let writer = depot.collection(&id.collection).open(&id);

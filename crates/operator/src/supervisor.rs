@@ -1,7 +1,8 @@
 //! Owns one long-lived task for each collection.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
@@ -11,7 +12,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::collect::{self, Context};
+use crate::collect::{self, Context, Presence};
 use crate::lock;
 
 /// Namespace and name.
@@ -21,7 +22,7 @@ struct Task {
     uid: Option<String>,
     /// Dropping it tells the task that the collection is gone.
     declared: Option<watch::Sender<Arc<LogCollection>>>,
-    id: Arc<OnceLock<CollectionId>>,
+    presence: Arc<Presence>,
     ended: CancellationToken,
 }
 
@@ -80,14 +81,14 @@ impl Supervisor {
         // A namesake shares the archive and the series, so it starts when its predecessor has let go of them.
         let predecessor = task.map(|task| task.ended.clone());
         let (uid, (declared, updates)) = (collection.uid(), watch::channel(collection));
-        let task = Task { uid, declared: Some(declared), id: Arc::default(), ended: CancellationToken::new() };
-        let (context, id, ended) = (self.context.clone(), task.id.clone(), task.ended.clone());
+        let task = Task { uid, declared: Some(declared), presence: Arc::default(), ended: CancellationToken::new() };
+        let (context, presence, ended) = (self.context.clone(), task.presence.clone(), task.ended.clone());
         self.running.spawn(async move {
             let _ended = ended.drop_guard();
             if let Some(predecessor) = predecessor {
                 predecessor.cancelled().await;
             }
-            collect::run(context, updates, &id).await;
+            collect::run(context, updates, &presence).await;
         });
         state.tasks.insert(key, task);
     }
@@ -120,9 +121,18 @@ impl Supervisor {
         let (state, key) = (lock(&self.state), (id.namespace.clone(), id.name.clone()));
         let listed = state.listed.get(&None).or_else(|| state.listed.get(&Some(id.namespace.clone())));
         match state.tasks.get(&key) {
-            Some(task) => task.ended.is_cancelled() || task.id.get().is_some_and(|own| own != id),
+            Some(task) => task.ended.is_cancelled() || task.presence.id.get().is_some_and(|own| own != id),
             None => listed.is_some_and(|keys| !keys.contains(&key)),
         }
+    }
+
+    /// The collection has had its say on how long its runs are kept.
+    pub fn is_up_to_date(&self, id: &CollectionId) -> bool {
+        let state = lock(&self.state);
+        state
+            .tasks
+            .get(&(id.namespace.clone(), id.name.clone()))
+            .is_some_and(|task| task.presence.up_to_date.load(Ordering::Relaxed))
     }
 
     pub async fn stop(&self) {

@@ -121,7 +121,7 @@ fn a_purge_outlasts_a_crash_and_spares_later_data() {
         let run = open(&depot).await;
         write_up_to(&run, 100, 10).await;
         finish(&depot, &run).await;
-        drop(depot.collection(&collection()).purge().unwrap());
+        depot.collection(&collection()).purge().0.unwrap();
         assert!(run.is_removed());
         let later = depot.collection(&collection()).open(&run_id());
         declare(&later);

@@ -182,10 +182,11 @@ impl CollectionWriter {
     }
 
     /// Removes all that the collection has stored so far, and nothing that it stores later. The returned future ends
-    /// when the store has done so; whether or not anyone waits for it, the removal goes on, after a restart too.
-    pub fn purge(&self) -> Result<impl Future<Output = ()> + use<>, Error> {
-        let done = removal::purge(&self.depot, Removal::of_collection(self.id()))?;
-        Ok(done.cancelled_owned())
+    /// when the store has done so; whether or not anyone waits for it, the removal goes on. Unless the
+    /// result is an error, it does so after a restart too.
+    pub fn purge(&self) -> (Result<(), Error>, impl Future<Output = ()> + use<>) {
+        let (recorded, done) = removal::purge(&self.depot, Removal::of_collection(self.id()));
+        (recorded, done.cancelled_owned())
     }
 
     fn open_runs(&self) -> Vec<Arc<OpenRun>> {

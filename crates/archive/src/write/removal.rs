@@ -42,14 +42,13 @@ pub(super) fn start(depot: &Depot, removal: Removal) -> CancellationToken {
     spawn(depot, removal, uploaders)
 }
 
-pub(super) fn purge(depot: &Depot, removal: Removal) -> Result<CancellationToken, Error> {
+pub(super) fn purge(depot: &Depot, removal: Removal) -> (Result<(), Error>, CancellationToken) {
     let record = depot.0.spool.folder.join(PURGES).join(format!("{:016x}.json", fastrand::u64(..)));
     let removal = Arc::new(Removal { record: Some(record.clone()), ..removal });
     // The spool is emptied before the record exists, so whatever is found beside a record is later data.
     let uploaders = close_writers(depot, &removal);
     let recorded = write_record(&record, &removal.collection).map_err(Error::file(record));
-    let done = spawn(depot, removal, uploaders);
-    recorded.map(|()| done)
+    (recorded, spawn(depot, removal, uploaders))
 }
 
 fn write_record(path: &Path, collection: &CollectionId) -> io::Result<()> {

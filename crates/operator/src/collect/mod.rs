@@ -15,7 +15,7 @@ use std::sync::Arc;
 use kube::Client;
 use logcollection_archive::Depot;
 pub use run_info::release;
-pub use task::run;
+pub use task::{Presence, run};
 use tokio_util::sync::CancellationToken;
 
 use crate::follow::{FollowSlots, Pace};

@@ -1,6 +1,7 @@
 //! A collection's life: finds its place in the archive, collects and reports, and winds up when it is deleted.
 
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use kube::{Api, ResourceExt};
 use logcollection_api::{DeletionPolicy, LogCollection};
 use logcollection_archive::{CollectionId, CollectionWriter, Health};
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Context;
 use super::collector::Collector;
@@ -38,17 +39,25 @@ const REQUEST_DEADLINE: Duration = Duration::from_secs(10);
 
 type Declared = watch::Receiver<Arc<LogCollection>>;
 
+/// What a collection's task lets the janitor know.
+#[derive(Default)]
+pub struct Presence {
+    pub id: OnceLock<CollectionId>,
+    /// Its runs carry the retention and the outcome that the cluster now gives them.
+    pub up_to_date: AtomicBool,
+}
+
 /// Ends when `declared` closes, which means that the collection is gone, or when the operator stops.
-pub async fn run(context: Arc<Context>, mut declared: Declared, id: &OnceLock<CollectionId>) {
+pub async fn run(context: Arc<Context>, mut declared: Declared, presence: &Presence) {
     let collection = declared.borrow().clone();
     let series =
         Series::new(context.metrics.clone(), collection.namespace().unwrap_or_default(), collection.name_any());
     let mut reporter = Reporter::new(context.client.clone(), &collection, series);
     let found = context.shutdown.run_until_cancelled(locate(&context, &mut declared, &mut reporter)).await;
     let Some(found) = found.flatten() else { return };
-    let archive = context.depot.collection(id.get_or_init(|| found));
+    let archive = context.depot.collection(presence.id.get_or_init(|| found));
 
-    let collector = collect(&context, &mut declared, &archive, &mut reporter).await;
+    let collector = collect(&context, &mut declared, &archive, &mut reporter, presence).await;
     drop(reporter);
     let runs = futures::future::OptionFuture::from(collector.map(Collector::stop)).await.unwrap_or_default();
     if context.shutdown.is_cancelled() {
@@ -74,7 +83,14 @@ async fn locate(context: &Context, declared: &mut Declared, reporter: &mut Repor
             Ok(Err(kube::Error::Api(status))) if status.code == 403 => refusals += 1,
             _ => refusals = 0,
         }
-        if refusals >= REFUSALS_TO_REPORT {
+        if refusals >= REFUSALS_TO_REPORT && collection.metadata.deletion_timestamp.is_some() {
+            tracing::warn!(
+                namespace,
+                name = collection.name_any(),
+                "cannot find a deleted collection's logs; any that it has will expire instead"
+            );
+            timeout(REQUEST_DEADLINE, set_finalizer(&context.client, &collection, false)).await.ok();
+        } else if refusals >= REFUSALS_TO_REPORT {
             let progress = Progress {
                 obstacle: Some(Obstacle::forbidden("get", "namespaces", &namespace)),
                 ..Progress::default()
@@ -99,6 +115,7 @@ async fn collect(
     declared: &mut Declared,
     archive: &CollectionWriter,
     reporter: &mut Reporter,
+    presence: &Presence,
 ) -> Option<Collector> {
     let (mut collector, mut invalid, mut generation): (Option<Collector>, _, _) = (None, None, None);
     let (mut catalog, mut has_catalog) = (pin!(archive.load_catalog()), false);
@@ -110,6 +127,7 @@ async fn collect(
             return collector;
         }
         if generation.replace(collection.metadata.generation) != Some(collection.metadata.generation) {
+            presence.up_to_date.store(false, Ordering::Relaxed);
             let plan = Plan::of(&collection);
             invalid = plan.as_ref().err().cloned();
             match (plan, &mut collector) {
@@ -136,6 +154,7 @@ async fn collect(
             let watches_ready = progress.obstacle.is_some() || collector.as_ref().is_some_and(Collector::is_informed);
             let store_ready = has_catalog || health != Health::Healthy || started.elapsed() >= WAIT_FOR_FULL_PICTURE;
             informed |= watches_ready && store_ready;
+            presence.up_to_date.store(has_catalog && watches_ready && progress.obstacle.is_none(), Ordering::Relaxed);
             if informed {
                 let health = if has_catalog { health } else { health.max(Health::Slow) };
                 let runs = archive.summaries().into_values().collect();
@@ -172,15 +191,13 @@ fn equip(context: &Arc<Context>, archive: &CollectionWriter, reporter: &Reporter
 }
 
 async fn purge(context: &Context, archive: &CollectionWriter, declared: &mut Declared) {
-    let done = loop {
-        match archive.purge() {
-            Ok(done) => break done,
-            // The purge runs all the same, and on a full disk it makes the room for its own record.
-            Err(error) => tracing::warn!(%error, "cannot record a purge"),
+    match archive.purge() {
+        (Ok(()), done) => drop(timeout(WAIT_FOR_PURGE, done).await),
+        (Err(error), done) => {
+            tracing::warn!(%error, "cannot record a purge; waiting for the store to carry it out");
+            done.await;
         }
-        sleep(retry_delay(u32::MAX)).await;
-    };
-    timeout(WAIT_FOR_PURGE, done).await.ok();
+    }
     for failures in 0.. {
         let collection = declared.borrow_and_update().clone();
         let released = timeout(REQUEST_DEADLINE, set_finalizer(&context.client, &collection, false)).await;

@@ -10,7 +10,7 @@ use super::assembler::OpenLine;
 use super::follower::{Follower, Handover};
 use super::instance::{Life, Rival, Slot};
 use super::probe;
-use super::source::{Query, Source};
+use super::source::{Query, Source, SourceError};
 use super::tracker::{JITTER, LEAP, Skipped, Tracker};
 
 /// How far the API server may lag behind a kubelet that it can reach.
@@ -193,11 +193,21 @@ impl<S: Source> Follower<S> {
     }
 
     /// Time leapt between two lines of a follow. If both are in the live file, the container was only silent.
-    pub(super) async fn examine_leap(&mut self, query: Query, tracker: &mut Tracker, before: Timestamp) {
+    pub(super) async fn examine_leap(
+        &mut self,
+        query: Query,
+        tracker: &mut Tracker,
+        before: Timestamp,
+    ) -> Result<(), Abandon> {
         let head = probe::head(&self.source, query.previous).await;
+        // The next response settles it, by having the anchor or not.
+        if matches!(head, Err(SourceError::Failed(_))) && self.refresh().slot != Slot::Gone {
+            return Err(Abandon);
+        }
         if !matches!(head, Ok(Some(head)) if head <= before) {
             self.mark_gap(GapReason::Rotated, Some(before), Some(tracker.place().time));
             tracker.expect_replay();
         }
+        Ok(())
     }
 }

@@ -204,7 +204,8 @@ impl<S: Source> Follower<S> {
         self.paused = false;
         let outcome = self.read(query, body).await?;
         drop(slot);
-        if outcome.joined || outcome.end == End::Clean {
+        // An exited container's log that always breaks off at one place has to be given up in the end.
+        if outcome.stored || outcome.end == End::Clean || (outcome.joined && running) {
             self.failing_since = None;
         }
         if outcome.joined {

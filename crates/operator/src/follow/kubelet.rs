@@ -29,6 +29,12 @@ pub struct Kubelet {
 }
 
 impl Kubelet {
+    async fn wait_for_turn(&self) {
+        for pace in &self.paces {
+            pace.wait().await;
+        }
+    }
+
     async fn request(&self, query: Query) -> Result<Body, SourceError> {
         let params = LogParams {
             container: Some(self.instance.container.clone()),
@@ -60,13 +66,12 @@ impl Kubelet {
 
 impl Source for Kubelet {
     async fn open(&self, query: Query) -> Result<Body, SourceError> {
-        for pace in &self.paces {
-            pace.wait().await;
-        }
+        self.wait_for_turn().await;
         timeout(DEADLINE, self.request(query)).await.map_err(failed)?
     }
 
     async fn pod(&self) -> Result<Option<Pod>, SourceError> {
+        self.wait_for_turn().await;
         let pods: Api<core::Pod> = Api::namespaced(self.client.clone(), &self.namespace);
         let pod = timeout(DEADLINE, pods.get_opt(&self.instance.pod)).await.map_err(failed)?.map_err(failed)?;
         Ok(pod.as_ref().map(Pod::from))

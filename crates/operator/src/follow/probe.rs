@@ -20,8 +20,9 @@ async fn scan<T>(
     query: Query,
     mut visit: impl FnMut(&Piece) -> ControlFlow<T>,
 ) -> Result<Option<T>, SourceError> {
+    // Opening has its own deadline, which leaves out the wait for its turn.
+    let (mut body, mut splitter) = (source.open(query).await?, Splitter::default());
     let read = async {
-        let (mut body, mut splitter) = (source.open(query).await?, Splitter::default());
         while let Some(mut input) = body.next().await.transpose()? {
             while let Some(piece) = splitter.next(&mut input) {
                 if let ControlFlow::Break(answer) = visit(&piece) {

@@ -186,7 +186,7 @@ impl<S: Source> Follower<S> {
                     Box::pin(self.rejoin(*query, tracker, waited)).await.map_err(|Abandon| End::Broken)?
                 }
                 Verdict::Leap(before) => {
-                    Box::pin(self.examine_leap(*query, tracker, before)).await;
+                    Box::pin(self.examine_leap(*query, tracker, before)).await.map_err(|Abandon| End::Broken)?;
                     self.assembler.begin(OpenLine::new(tracker.place(), 0));
                 }
             }

@@ -308,3 +308,16 @@ async fn what_rotates_away_while_the_spool_is_full_is_blamed_on_that() {
     let gap = |entry: &Entry| matches!(entry, Entry::Gap(gap) if gap.reason == GapReason::BufferFull);
     assert!(world.bench.entries(&key()).await.iter().any(gap));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_exited_containers_log_that_always_breaks_off_is_given_up() {
+    let world = World::new(true).await;
+    let notice = b"half a linefailed to read log file \"/var/log/pods/p/main/0.log\": input/output error";
+    world.write(world.model.now(), notice, false);
+    world.model.node.lock().unwrap().exited = true;
+    world.model.show_exit();
+    world.publish();
+    sleep(Duration::from_secs(60)).await;
+    assert!(matches!(world.bench.run.position(&key()).ending, Some(Ending::Interrupted(_))));
+    assert_eq!(world.bench.raw(&key()).await, [&world.printed[0][..], b"\n"].concat());
+}
