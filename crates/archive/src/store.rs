@@ -37,7 +37,7 @@ impl Store {
     /// A folder that exists, or an `s3://`, `gs://` or `az://` URL. Each cloud's usual variables configure it.
     pub fn open(location: &str) -> Result<Self, Error> {
         let refuse = |problem: String| Error::Location { location: location.into(), problem };
-        if location.contains("://") {
+        if is_url(location) {
             return Ok(Self::over(open_bucket(location).map_err(refuse)?, None));
         }
         let folder = std::fs::canonicalize(location).map_err(|error| refuse(error.to_string()))?;
@@ -50,7 +50,7 @@ impl Store {
 
     /// As `open`, but makes the folder if it is missing.
     pub fn create(location: &str) -> Result<Self, Error> {
-        if !location.contains("://") {
+        if !is_url(location) && !std::path::Path::new(location).exists() {
             let refuse =
                 |error: std::io::Error| Error::Location { location: location.into(), problem: error.to_string() };
             std::fs::create_dir_all(location).map_err(refuse)?;
@@ -143,9 +143,17 @@ impl Store {
     }
 }
 
+/// A bucket's URL that lacks a slash must not become a local folder.
+fn is_url(location: &str) -> bool {
+    location.contains("://") || ["s3:", "gs:", "az:"].iter().any(|scheme| location.starts_with(scheme))
+}
+
 fn open_bucket(location: &str) -> Result<Arc<dyn ObjectStore>, String> {
     let url = Url::parse(location).map_err(|error| error.to_string())?;
-    let bucket = url.host_str().filter(|host| !host.is_empty()).ok_or("the URL names no bucket")?;
+    let bucket = url
+        .host_str()
+        .filter(|host| !host.is_empty())
+        .ok_or("the URL names no bucket; write it as s3://bucket/prefix")?;
     let prefix = Path::from_url_path(url.path()).map_err(|error| error.to_string())?;
     // An error only means that the program chose its provider already.
     #[expect(deprecated, reason = "ring needs no C toolchain beyond cc, and is the provider that kube uses")]
@@ -160,5 +168,23 @@ fn open_bucket(location: &str) -> Result<Arc<dyn ObjectStore>, String> {
         "gs" => under(prefix, GoogleCloudStorageBuilder::from_env().with_bucket_name(bucket).with_retry(retry).build()),
         "az" => under(prefix, MicrosoftAzureBuilder::from_env().with_container_name(bucket).with_retry(retry).build()),
         _ => Err("give a folder, or an s3://, gs:// or az:// URL".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mistyped_location_is_refused_with_its_cause() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (location, cause) in [
+            ("s3:/logs", "names no bucket"),
+            ("ftp://logs", "give a folder"),
+            (file.path().to_str().unwrap(), "not a folder"),
+        ] {
+            let error = Store::create(location).err().unwrap().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
     }
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
-use logcollection_archive::{RunId, RunInfo, RunWriter};
+use logcollection_api::StreamState;
+use logcollection_archive::{Depot, RunId, RunInfo, RunWriter};
 
 use crate::collect::release;
 use crate::retry_delay;
@@ -54,7 +55,7 @@ async fn tidy(supervisor: &Supervisor) {
             // The stored retention may have been raised since. The operator's cap holds whatever the spec says.
             let is_current = || supervisor.is_up_to_date(&id.collection) || supervisor.is_deserted(&id.collection);
             let is_past_cap = || depot.has_expired(&RunInfo { retention_seconds: None, ..info.clone() }, now);
-            if depot.has_expired(&info, now) && (is_current() || is_past_cap()) {
+            if depot.has_expired(&info, now) && (is_current() || is_past_cap()) && !has_fresh_output(depot, &id, now) {
                 depot.remove(&id);
             } else if !info.released && supervisor.is_deserted(&id.collection) {
                 let writer = depot.collection(&id.collection).open(&id);
@@ -67,4 +68,12 @@ async fn tidy(supervisor: &Supervisor) {
         }
         tokio::time::sleep(ROUND).await;
     }
+}
+
+/// Pods can outlive their workload, and what they print then is kept for as long as the rest.
+fn has_fresh_output(depot: &Depot, id: &RunId, now: Timestamp) -> bool {
+    depot.summary(id).filter(|run| !run.info.released).is_some_and(|run| {
+        let retained_from = run.info.retained_from.max(run.last_output);
+        run.streams_in(StreamState::Live) > 0 || !depot.has_expired(&RunInfo { retained_from, ..run.info.clone() }, now)
+    })
 }

@@ -137,6 +137,13 @@ impl Depot {
         runs.into_iter().collect()
     }
 
+    pub fn summary(&self, run: &RunId) -> Option<Arc<RunSummary>> {
+        let registry = lock(&self.0.registry);
+        let open = registry.open.get(&run.collection).and_then(|runs| runs.get(run));
+        open.map(|open| lock(&open.local).summary())
+            .or_else(|| registry.catalog.get(&run.collection)?.get(run).cloned())
+    }
+
     pub fn has_expired(&self, run: &RunInfo, now: Timestamp) -> bool {
         run.expires(self.0.limits.max_retention).is_some_and(|expiry| expiry <= now)
     }

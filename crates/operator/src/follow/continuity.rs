@@ -68,7 +68,9 @@ impl<S: Source> Follower<S> {
         let silence = self.known.started.map(|started| place.time.duration_since(started) - second);
         let met_before =
             self.seam.replace(Seam { time: place.time, cut_line: None }).is_some_and(|seam| seam.time == place.time);
-        if let Some(silence) = silence.filter(|silence| *silence >= second && waited < LIVE_WAIT && !met_before)
+        if !met_before && self.began_unwatched(Some(place.time)) {
+            self.mark_gap(GapReason::Suspended, self.known.started, Some(place.time));
+        } else if let Some(silence) = silence.filter(|silence| *silence >= second && waited < LIVE_WAIT && !met_before)
             && probe::would_rotate_within(&self.source, query.previous, silence).await == Ok(true)
         {
             self.mark_gap(GapReason::Rotated, self.known.started, Some(place.time));
@@ -76,6 +78,13 @@ impl<S: Source> Follower<S> {
         tracker.join();
         self.assembler.begin(OpenLine::new(tracker.place(), 0));
         Ok(())
+    }
+
+    /// Reading was suspended when the container started, and nothing that it printed before `time` is to be had. We
+    /// know that we were away, so the silence is not taken at its word.
+    pub(super) fn began_unwatched(&self, time: Option<Timestamp>) -> bool {
+        let prompt = self.known.started.zip(time).is_some_and(|(started, time)| time.duration_since(started) <= JITTER);
+        self.cause == Some(GapReason::Suspended) && !prompt
     }
 
     /// The first line of a response that lacks the anchor.

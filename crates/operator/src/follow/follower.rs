@@ -262,8 +262,11 @@ impl<S: Source> Follower<S> {
     async fn seal(&mut self, standing: Standing, query: Query, finish: Finish, agreeing: u32) -> Result<Next, Refusal> {
         match self.cursor() {
             _ if finish.joined => {}
-            None if self.confirm_instance(query, None).await.is_ok() => {}
-            None => return Ok(Next::Backoff),
+            None if self.confirm_instance(query, None).await.is_err() => return Ok(Next::Backoff),
+            None if standing.life == Life::Exited && self.began_unwatched(standing.finished) => {
+                self.mark_gap(GapReason::Suspended, standing.started, standing.finished)
+            }
+            None => {}
             Some(anchor) => {
                 if self.confirm_successor(query, None, anchor).await.is_err() {
                     return Ok(Next::Backoff);

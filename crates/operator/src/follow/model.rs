@@ -81,7 +81,14 @@ impl Model {
 
     pub fn show_exit(&self) {
         let finished_at = Timestamp::from_second(self.now().as_second()).ok();
-        self.show(ContainerState::Terminated(Termination { finished_at, ..Default::default() }), PodPhase::Succeeded);
+        self.show(
+            ContainerState::Terminated(Termination {
+                started_at: Some(self.now() - self.start.elapsed()),
+                finished_at,
+                ..Default::default()
+            }),
+            PodPhase::Succeeded,
+        );
     }
 
     pub fn inflict(&self, fault: Fault) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use logcollection_api::GapReason;
-use logcollection_archive::{Ending, Entry, StreamKey};
+use logcollection_archive::{Batch, Ending, Entry, Gap, StreamKey};
 use prometheus::IntCounter;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -56,9 +56,9 @@ impl World {
         Self::on(Bench::new().await, may_follow).await
     }
 
-    async fn on(bench: Bench, may_follow: bool) -> Self {
+    fn unwatched(bench: Bench, may_follow: bool) -> Self {
         let standing = watch::Sender::default();
-        let mut world = Self {
+        let world = Self {
             model: Model::new(may_follow),
             bench,
             standing,
@@ -67,6 +67,11 @@ impl World {
             rotated: Instant::now(),
         };
         world.publish();
+        world
+    }
+
+    async fn on(bench: Bench, may_follow: bool) -> Self {
+        let mut world = Self::unwatched(bench, may_follow);
         world.start();
         // What rotates away before the first read cannot be known, so each story starts with a line that is read.
         world.take(Step::Print(1)).await;
@@ -320,4 +325,21 @@ async fn an_exited_containers_log_that_always_breaks_off_is_given_up() {
     sleep(Duration::from_secs(60)).await;
     assert!(matches!(world.bench.run.position(&key()).ending, Some(Ending::Interrupted(_))));
     assert_eq!(world.bench.raw(&key()).await, [&world.printed[0][..], b"\n"].concat());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_suspension_from_the_start_keeps_its_gap_unless_the_logs_start_is_still_there() {
+    let rotate = Step::Rotate { busy: false, cuts_line: false };
+    for (steps, gaps) in [(&[Step::Print(2)][..], 0), (&[rotate], 1), (&[rotate, Step::Print(2)], 1)] {
+        let mut world = World::unwatched(Bench::new().await, true);
+        let gap = Gap { reason: GapReason::Suspended, after: None, before: None, record: 0, found: world.model.now() };
+        let suspension = Batch { ending: Some(Ending::Interrupted(gap)), ..Batch::default() };
+        world.bench.run.stream(&key()).try_append(&suspension).unwrap();
+        for step in steps {
+            world.take(*step).await;
+        }
+        world.start();
+        let stored = world.finish(false, false).await;
+        assert_eq!(world.check(&stored), gaps, "{steps:?}");
+    }
 }
