@@ -111,7 +111,9 @@ spec:
                   rule: "type(self) == int ? self > 0 : (self.matches('^[0-9]+([.][0-9]+)? ?([kKMGTP]i?)?B?$') && self.matches('[1-9]'))"
               rayFiles:
                 default: false
-                description: Also keep Ray's log folder. It has no effect on other kinds of workload.
+                description: >-
+                  Also keep the log folder of each Ray head and worker, which needs pods/exec in
+                  this namespace. See docs/ray.md.
                 type: boolean
               redact:
                 description: Regular expressions. What they match is masked before anything is stored.
@@ -141,9 +143,7 @@ spec:
                   collection.
                 properties:
                   apiVersion:
-                    description: >-
-                      The workload's group and version. Optional for known kinds; a bare Job is
-                      batch/v1.
+                    description: "The workload's group and version. Optional for known kinds: a bare Job is batch/v1, and a bare MPIJob kubeflow.org/v1. With it, any other kind can be named, and its pods are found through owner references."
                     maxLength: 317
                     nullable: true
                     type: string
@@ -226,7 +226,9 @@ spec:
             properties:
               conditions:
                 default: []
-                description: Ready, Stalled, Complete, Consistent, Lossless and StoreHealthy.
+                description: >-
+                  Ready, Stalled, Complete, Consistent, Lossless, StoreHealthy and, for Ray,
+                  FilesCovered.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

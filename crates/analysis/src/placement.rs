@@ -16,6 +16,9 @@ pub struct Placement {
     pub main_container: Option<String>,
     /// The pod serves other steps, and is meant to be stopped when they end.
     pub daemon: bool,
+    /// Its Workflow was stopped or terminated while it ran.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub shut_down: bool,
     /// A Ray head or worker: its main container has Ray's log folder.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub runs_ray: bool,

@@ -145,6 +145,11 @@ impl Container {
         matches!(self.state, ContainerState::Running { .. })
     }
 
+    pub(crate) fn cannot_start(&self) -> bool {
+        matches!(&self.state, ContainerState::Waiting { reason: Some(reason), .. }
+            if !matches!(reason.as_str(), "ContainerCreating" | "PodInitializing"))
+    }
+
     pub(crate) fn termination(&self) -> Option<&Termination> {
         match &self.state {
             ContainerState::Terminated(termination) => Some(termination),

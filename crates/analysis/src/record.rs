@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::pod_rules::Lag;
 use crate::{
-    Container, ContainerKind, ContainerState, Exit, Origin, Placement, Pod, PodEvent, PodPhase, Sighting, Termination,
-    exits, trim,
+    Container, ContainerKind, Exit, Origin, Placement, Pod, PodEvent, PodPhase, Sighting, Termination, exits, trim,
 };
 
 const MAX_EVENTS: usize = 16;
@@ -85,18 +84,20 @@ impl PodRecord {
 
     /// Whether someone who looks for a fault should see this pod before the others.
     pub fn is_troubled(&self) -> bool {
-        let cannot_start = |container: &Container| match &container.state {
-            ContainerState::Waiting { reason: Some(reason), .. } => {
-                !matches!(reason.as_str(), "ContainerCreating" | "PodInitializing")
-            }
-            _ => false,
-        };
         matches!(self.pod.phase, PodPhase::Failed | PodPhase::Unknown)
             || self.pod.disrupted
-            || self.pod.declared_containers().any(cannot_start)
+            || self.pod.declared_containers().any(Container::cannot_start)
             || self.failures().next().is_some()
             || self.exits.iter().any(|exit| exit.rewritten.is_some())
             || self.events.iter().any(PodEvent::is_eviction)
+    }
+
+    /// Whether a node has it, and nothing says that its containers will not run.
+    pub fn is_starting(&self) -> bool {
+        self.pod.phase == PodPhase::Pending
+            && self.pod.node.is_some()
+            && !self.is_leaving()
+            && !self.pod.declared_containers().any(Container::cannot_start)
     }
 
     /// The exits in which the pod's work failed, as opposed to being stopped on purpose.
@@ -110,10 +111,11 @@ impl PodRecord {
         })
     }
 
-    /// A daemon, or a container that served a main container which has ended.
+    /// A daemon, a step that was shut down, or a container that served a main container which has ended.
     fn is_meant_to_be_stopped(&self, container: &str) -> bool {
         let main = self.placement.main_container.as_deref().filter(|main| *main != container);
         self.placement.daemon
+            || self.placement.shut_down
             || main.and_then(|main| self.pod.container(main)).is_some_and(|main| self.end_of(main).is_some())
     }
 

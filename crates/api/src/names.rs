@@ -168,6 +168,8 @@ names! {
         Lossless,
         /// The store takes writes.
         StoreHealthy,
+        /// Ray's log folder is kept. Present only once a pod has run Ray.
+        FilesCovered,
     }
 }
 

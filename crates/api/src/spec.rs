@@ -70,7 +70,7 @@ pub struct LogCollectionSpec {
     #[schemars(length(max = redact::MAX_PATTERNS), inner(length(min = 1, max = redact::MAX_PATTERN_LENGTH)))]
     pub redact: Vec<String>,
 
-    /// Also keep Ray's log folder. It has no effect on other kinds of workload.
+    /// Also keep the log folder of each Ray head and worker, which needs pods/exec in this namespace. See docs/ray.md.
     #[serde(default)]
     pub ray_files: bool,
 
@@ -121,7 +121,8 @@ pub struct WorkloadRef {
     #[schemars(length(min = 1, max = 63))]
     pub kind: String,
 
-    /// The workload's group and version. Optional for known kinds; a bare Job is batch/v1.
+    /// The workload's group and version. Optional for known kinds: a bare Job is batch/v1, and a bare MPIJob
+    /// kubeflow.org/v1. With it, any other kind can be named, and its pods are found through owner references.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 317), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?$')",

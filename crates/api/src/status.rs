@@ -24,7 +24,7 @@ pub struct LogCollectionStatus {
     pub workload: Option<String>,
     /// The stored size, for display.
     pub size: Option<String>,
-    /// Ready, Stalled, Complete, Consistent, Lossless and StoreHealthy.
+    /// Ready, Stalled, Complete, Consistent, Lossless, StoreHealthy and, for Ray, FilesCovered.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
     /// Counts over all runs.

@@ -1,6 +1,8 @@
 //! Workloads whose pods are further away: behind other objects, or in jobs that Argo's steps create.
 
 mod argo_children;
+mod edits;
+mod late_pods;
 mod owners;
 
 use serde_json::{Value, json};

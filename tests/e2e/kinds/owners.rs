@@ -36,7 +36,8 @@ async fn a_ray_job_keeps_each_tries_cluster_and_submitter_apart() {
     }
     test.set_status(&ray_job, json!({"jobDeploymentStatus": "Complete", "jobStatus": "SUCCEEDED"})).await;
 
-    assert!(test.wait_phase("tune", "Complete").await.is("Lossless", "True"));
+    let status = test.wait_phase("tune", "Complete").await;
+    assert!(status.is("Lossless", "True") && status.has_reason("FilesCovered", "NotRequested"), "{status:#?}");
     let expected = ["0 head", "0 submitter", "0 worker", "1 head", "1 submitter", "1 worker"];
     assert_eq!(places(&operator, "tune", "attempt role").await, expected);
     assert_eq!(operator.logs("tune", &["--role", "submitter", "--attempt", "1"]).await, "driver 1\n");

@@ -14,6 +14,7 @@ mod kubeflow;
 mod legitimate_pods;
 mod owners;
 mod pods;
+mod real;
 mod records;
 mod sidecars;
 mod unseen;

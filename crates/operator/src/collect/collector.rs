@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use logcollection_analysis::{Finding, Pod, Report, Sighting, Workload};
 use logcollection_api::Outcome;
-use logcollection_archive::{CollectionWriter, RunId, RunSummary, RunWriter};
+use logcollection_archive::{CollectionWriter, Fact, RunId, RunInfo, RunSummary, RunWriter};
 use tokio::sync::mpsc;
 
 use super::executor::Reports;
@@ -99,7 +99,7 @@ impl Collector {
     /// Stops reading, and keeps all else as it is. An edit that broke the spec may have been meant to mask something.
     pub fn pause(&mut self) {
         let mut plan = self.shared.plan.clone();
-        plan.settings.suspend = true;
+        (plan.settings.suspend, plan.superseded) = (true, true);
         self.replan(plan);
     }
 
@@ -259,7 +259,9 @@ impl Collector {
                 continue;
             } else if belongs && (workload.is_some() || self.needs_attention(&summary)) {
                 self.open(&id, info.uid.clone(), workload.cloned(), workload.is_none());
-            } else if !belongs && !info.released {
+            } else if !belongs
+                && (!info.released || info.retention_seconds != self.shared.plan.retention_of_released(info))
+            {
                 self.leaving.push(self.archive.open(&id));
             }
         }
@@ -300,6 +302,13 @@ impl Collector {
             |writer: &RunWriter| writer.reloads() == 0 && writer.facts().run.uid.is_empty() && !writer.is_closed();
         for writer in self.leaving.extract_if(.., |writer| !unread(writer)).filter(|writer| !reopened(writer)) {
             release(&writer, now);
+            let info = writer.facts().run.clone();
+            if info.released {
+                writer.record(Fact::Run(RunInfo {
+                    retention_seconds: self.shared.plan.retention_of_released(&info),
+                    ..info
+                }));
+            }
         }
         findings
     }
@@ -328,6 +337,7 @@ impl Collector {
             troubles: self.runs.values().flat_map(|run| run.followers.troubles()).collect(),
             unsettled: self.runs.iter().filter(|(_, run)| !run.settled).map(|(uid, _)| uid.clone()).collect(),
             unavailable: self.runs.iter().filter_map(|(uid, run)| Some((uid.clone(), run.unavailable()?))).collect(),
+            containers: Some(plan.settings.containers.clone()),
             expired: !self.expired.is_empty(),
         }
     }

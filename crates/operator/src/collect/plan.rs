@@ -15,6 +15,8 @@ pub struct Plan {
     pub settings: Settings,
     /// Of the collection.
     pub created: Option<Timestamp>,
+    /// The spec has since been made invalid, perhaps by an edit that was meant to mask something. No text is stored.
+    pub superseded: bool,
 }
 
 impl Plan {
@@ -24,7 +26,12 @@ impl Plan {
         let kind = kind.map_err(|error| Obstacle { reason: "UnknownKind", message: error.to_string() })?;
         let settings = collection.spec.validate();
         let settings = settings.map_err(|error| Obstacle { reason: error.reason(), message: error.to_string() })?;
-        Ok(Self { kind, settings, created: collection.metadata.creation_timestamp.as_ref().map(|time| time.0) })
+        Ok(Self {
+            kind,
+            settings,
+            superseded: false,
+            created: collection.metadata.creation_timestamp.as_ref().map(|time| time.0),
+        })
     }
 
     pub fn selects(&self, workload: &Workload) -> bool {
@@ -52,9 +59,47 @@ impl Plan {
         }
     }
 
+    /// Line by line, as logs are: a termination message can be the end of the log.
     pub fn mask(&self, text: &mut String) {
-        if self.settings.redact.is_some() {
-            *text = String::from_utf8_lossy(&mask(self.settings.redact.as_ref(), text.as_bytes())).into_owned();
+        if self.superseded {
+            text.clear();
+        } else if let Some(redact) = &self.settings.redact {
+            let masked = |line: &str| String::from_utf8_lossy(&mask(Some(redact), line.as_bytes())).into_owned();
+            *text = text.split('\n').map(masked).collect::<Vec<_>>().join("\n");
         }
+    }
+
+    /// The retention of a run that it no longer names. That can be raised, but a new default must not cut it short.
+    pub fn retention_of_released(&self, run: &RunInfo) -> Option<u64> {
+        run.retention_seconds.zip(self.retention_seconds()).map(|(stored, asked)| stored.max(asked))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn plan(mut spec: Value) -> Plan {
+        spec["workload"] = json!({"kind": "Job", "name": "train"});
+        Plan::of(&serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn anchored_patterns_mask_every_line_of_a_message() {
+        let mut text = "start\npassword: hunter2\nuse token=hunter2\nend\n".to_owned();
+        plan(json!({"redact": ["^password: .*", r"token=\S+$"]})).mask(&mut text);
+        assert_eq!(text, "start\n[REDACTED]\nuse [REDACTED]\nend\n");
+    }
+
+    #[test]
+    fn a_released_runs_retention_is_only_ever_raised() {
+        let kept = |asked, retention_seconds| {
+            plan(json!({"retention": asked}))
+                .retention_of_released(&RunInfo { retention_seconds, ..RunInfo::default() })
+        };
+        assert_eq!([kept("2m", Some(60)), kept("1s", Some(60))], [Some(120), Some(60)]);
+        assert_eq!([kept("forever", Some(60)), kept("1s", None)], [None, None]);
     }
 }

@@ -1,6 +1,6 @@
 //! Works out the phase and the conditions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
@@ -12,8 +12,10 @@ use logcollection_archive::{Health, RunSummary};
 use super::{Obstacle, Situation};
 use crate::follow::Trouble;
 
+const NO_MATCH: &str = "NoContainerMatches";
+
 /// `None` is Unknown.
-type Verdict = (Option<bool>, &'static str, String);
+pub(super) type Verdict = (Option<bool>, &'static str, String);
 
 impl Situation<'_> {
     pub(super) fn obstacle(&self) -> Option<Obstacle> {
@@ -44,21 +46,26 @@ impl Situation<'_> {
             Some(false) if !runs.is_empty() => Phase::Collecting,
             _ => Phase::Waiting,
         };
+        let unmatched = self.unmatched_containers(&runs);
         let (ready, stalled) = match obstacle {
             Some(Obstacle { reason, message }) => {
                 ((Some(false), reason, message.clone()), (Some(true), reason, message))
             }
-            None => (self.ready(phase), (Some(false), "NotStalled", String::new())),
+            None => (
+                unmatched.clone().map_or_else(|| self.ready(phase), |why| (Some(true), NO_MATCH, why)),
+                (Some(false), "NotStalled", String::new()),
+            ),
         };
         let verdicts = [
             (ConditionType::Ready, ready),
             (ConditionType::Stalled, stalled),
             (ConditionType::Complete, complete),
             (ConditionType::Consistent, self.consistent(&runs)),
-            (ConditionType::Lossless, lossless(&runs)),
+            (ConditionType::Lossless, unmatched.map_or_else(|| lossless(&runs), |why| (None, NO_MATCH, why))),
             (ConditionType::StoreHealthy, self.store_health()),
         ];
-        let conditions = verdicts.map(|(kind, (holds, reason, message))| {
+        let files = self.files_covered(&runs).map(|verdict| (ConditionType::FilesCovered, verdict));
+        let conditions = verdicts.into_iter().chain(files).map(|(kind, (holds, reason, message))| {
             let status = holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
             let since = earlier(kind).filter(|condition| condition.status == status);
             Condition {
@@ -71,7 +78,21 @@ impl Situation<'_> {
                     .map_or_else(|| whole_seconds(now), |condition| condition.last_transition_time.clone()),
             }
         });
-        (phase, conditions.into())
+        (phase, conditions.collect())
+    }
+
+    /// Says so if `spec.containers` rules out every container there is, which is likely a typo.
+    fn unmatched_containers(&self, runs: &[&RunSummary]) -> Option<String> {
+        let pods = runs.iter().flat_map(|run| run.troubled_pods.iter().chain(&run.other_pods));
+        let names: BTreeSet<&str> =
+            pods.flat_map(|pod| &pod.containers).map(|container| container.name.as_str()).collect();
+        let filter = self.progress.containers.as_ref()?;
+        let unmatched = !names.is_empty()
+            && runs.iter().all(|run| run.totals.streams == 0)
+            && !names.iter().any(|name| filter.allows(name));
+        unmatched.then(|| {
+            format!("Nothing is collected: spec.containers allows none of {}.", Vec::from_iter(names).join(", "))
+        })
     }
 
     fn ready(&self, phase: Phase) -> Verdict {

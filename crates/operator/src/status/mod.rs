@@ -1,6 +1,7 @@
 //! Tells of a collection: status, Events and gauges. All three are worked out from one `Situation`.
 
 mod conditions;
+mod files;
 mod gauges;
 mod listing;
 mod reporter;
@@ -12,7 +13,7 @@ use std::sync::Arc;
 
 pub use gauges::Gauges;
 use logcollection_analysis::ObjectKind;
-use logcollection_api::LogCollection;
+use logcollection_api::{ContainerFilter, LogCollection};
 use logcollection_archive::{Health, RunSummary};
 pub use reporter::Reporter;
 
@@ -41,6 +42,8 @@ pub struct Progress {
     pub unsettled: HashSet<String>,
     /// By run UID, why its steps cannot be checked.
     pub unavailable: BTreeMap<String, String>,
+    /// `None` if the spec was never valid.
+    pub containers: Option<ContainerFilter>,
     /// A workload that it names has outlived its logs.
     pub expired: bool,
 }

@@ -155,6 +155,7 @@ impl Controller for Workflow {
             role: pod.label(COMPONENT).map(str::to_owned),
             main_container: pod.container(MAIN_CONTAINER).map(|main| main.name.clone()),
             daemon: node.is_some_and(|node| node.daemon) || stored.is_some_and(|stored| stored.daemon),
+            shut_down: node.is_some_and(|node| node.shut_down) || stored.is_some_and(|stored| stored.shut_down),
             ..stored.cloned().unwrap_or_default()
         };
         let Some(name) = self.node_name(pod) else { return placement };

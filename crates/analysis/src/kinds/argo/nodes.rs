@@ -25,6 +25,8 @@ pub(super) struct Node {
     pub ran: bool,
     pub memoized: bool,
     pub daemon: bool,
+    /// `argo stop` or `argo terminate` ended it.
+    pub shut_down: bool,
     pub started: Option<Timestamp>,
     pub finished: Option<Timestamp>,
     /// How many failed pods Argo has replaced within this node.
@@ -57,6 +59,7 @@ pub(super) struct RawNode {
     pub daemoned: bool,
     memoized: bool,
     shows_pod: bool,
+    shut_down: bool,
     started: Option<Timestamp>,
     finished: Option<Timestamp>,
     restarts: u32,
@@ -82,6 +85,9 @@ impl From<&Value> for RawNode {
             template_scope: referenced_scope.or_else(|| owned(&node["templateScope"])),
             daemoned: node["daemoned"] == true,
             memoized: node["memoizationStatus"]["hit"] == true,
+            shut_down: node["message"]
+                .text()
+                .is_some_and(|message| message.starts_with("workflow shutdown with strategy")),
             shows_pod: node["hostNodeName"].text().is_some() || node["outputs"]["exitCode"].text().is_some(),
             started: node["startedAt"].time(),
             finished: node["finishedAt"].time(),
@@ -124,6 +130,7 @@ pub(super) fn read(name: &str, workflow: &Value) -> Result<BTreeMap<String, Node
             ran: !raw.memoized && (succeeded || failed_in_pod),
             memoized: raw.memoized,
             daemon: daemons.includes(raw, &parsed.step),
+            shut_down: raw.shut_down,
             started: raw.started,
             finished: raw.finished,
             restarts: raw.restarts,

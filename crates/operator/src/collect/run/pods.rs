@@ -133,7 +133,10 @@ impl TrackedRun {
     }
 
     pub fn see_warning(&mut self, plan: &Plan, warning: &Warning) {
-        let Some(known) = self.writer.facts().pods.get(&warning.pod_uid).cloned() else { return };
+        // It is heard again once the spec is mended.
+        let Some(known) = self.writer.facts().pods.get(&warning.pod_uid).cloned().filter(|_| !plan.superseded) else {
+            return;
+        };
         let (mut record, mut event) = (PodRecord::clone(&known), warning.event.clone());
         plan.mask(&mut event.message);
         record.note_event(event);

@@ -24,7 +24,7 @@ impl TrackedRun {
         let (survey, survey_again) = self.survey(scope);
         self.survey = Some(survey);
         self.record_info(scope);
-        let waiting = self.note_unseen_pods(scope).into_iter().chain(self.wait_for_stragglers(scope.now)).min();
+        let waiting = self.note_unseen_pods(scope).into_iter().chain(self.wait_for_stragglers(scope)).min();
         let (findings, recheck_at) = self.judge(scope);
         self.review_at = waiting.into_iter().chain(recheck_at).chain(survey_again).min();
         // A finding that is only a few seconds away belongs in the status that says Complete.
@@ -102,9 +102,9 @@ impl TrackedRun {
         recheck_at
     }
 
-    /// A workload can be seen to end before its last pod is seen to start.
-    fn wait_for_stragglers(&mut self, now: Timestamp) -> Option<Timestamp> {
-        let facts = self.writer.facts();
+    /// A workload can be seen to end before its last pod is seen to start. It can also end well before that.
+    fn wait_for_stragglers(&mut self, scope: Scope) -> Option<Timestamp> {
+        let (facts, now) = (self.writer.facts(), scope.now);
         self.ended_seen = (facts.run.outcome != Outcome::Active).then(|| {
             self.ended_seen
                 .or(facts.run.retained_from.filter(|from| now.duration_since(*from) > WATCH_SKEW * 12))
@@ -112,7 +112,9 @@ impl TrackedRun {
         });
         let unfinished =
             facts.pods.values().any(|record| record.sighting == Sighting::Present && !record.pod.phase.is_finished());
-        self.ended_seen?.checked_add(WATCH_SKEW).ok().filter(|until| unfinished && now < *until)
+        let starting = facts.pods.values().any(|record| record.is_starting());
+        let grace = self.ended_seen?.checked_add(scope.plan.settings.grace_period).ok().filter(|_| starting);
+        self.ended_seen?.checked_add(WATCH_SKEW).ok().max(grace).filter(|until| unfinished && now < *until)
     }
 
     fn judge(&self, scope: Scope) -> (Vec<Arc<Finding>>, Option<Timestamp>) {
