@@ -70,6 +70,9 @@ async fn ready_pod() -> String {
         let pods: Value = serde_json::from_str(&kubectl(&["get", "pods", PODS, "--output=json"]))?;
         let ready = pods["items"][1].is_null() && pods["items"][0]["status"]["containerStatuses"][0]["ready"] == true;
         ensure!(ready, "its status is {}", pods["items"][0]["status"]);
+        // The Service follows its pod a moment later.
+        let ready_behind_service = "--output=jsonpath={..endpoints[?(@.conditions.ready==true)].targetRef.name}";
+        ensure!(pods["items"][0]["metadata"]["name"] == kubectl(&["get", "endpointslices", ready_behind_service]));
         Ok(text(&pods["items"][0]["metadata"]["name"]).into())
     })
     .await
@@ -83,6 +86,7 @@ async fn wait_uninstalled() {
     .await;
 }
 
+/// Without `--store`, the plugin reads through the operator, with nothing but the administrator's kubeconfig.
 fn logs(test: &Scenario, collection: &str, more: &[&str]) -> String {
     let plugin = cluster::program("kubectl-logcollection");
     run(plugin.to_str().unwrap(), &[&["logs", collection, "--raw", "-n", &test.namespace], more].concat())
@@ -160,7 +164,7 @@ async fn no_line_is_lost_to_a_deleted_pod_an_uninstall_or_a_move_to_helm() {
     let printed = test.kubectl(&["logs", "job/train", "--tail=-1"]);
     assert_eq!(status.totals.lines, printed.lines().count() as u64);
     test.delete(&job).await;
-    assert_eq!(logs(&test, "train", &["--store", &store]), printed);
+    assert_eq!(logs(&test, "train", &[]), printed);
 
     kubectl(&["delete", "--kustomize", "config/default", "--selector=!logcollection.dev/keep"]);
     let careless = cluster::kubectl(&["delete", "--kustomize", "config/default", "--ignore-not-found", "--wait=false"]);
@@ -177,7 +181,8 @@ async fn no_line_is_lost_to_a_deleted_pod_an_uninstall_or_a_move_to_helm() {
     ready_pod().await;
     test.wait_phase("later", "Complete").await;
     assert!(!may(&test, OPERATOR, "get pods/log", "default").await);
-    assert_eq!(logs(&test, "later", &["--store", &store]), "later\n");
+    assert_eq!(logs(&test, "later", &[]), "later\n");
+    assert_eq!(logs(&test, "train", &[]), printed);
 
     run("helm", &["uninstall", "logcollection", HOME]);
     wait_uninstalled().await;
