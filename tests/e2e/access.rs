@@ -92,7 +92,7 @@ async fn people_read_what_rbac_lets_them_and_no_more() {
 
     // Elsewhere they get no token, and the one that they can get is refused, whether or not the collection exists.
     fs::write(test.path("token"), reader_token(&team, "logcollection")).unwrap();
-    for command in ["list", "list train", "streams train", "logs train", "logs absent", "export train"] {
+    for command in ["list", "list train", "streams train", "logs train", "logs absent -i .", "export train"] {
         member.assert_refused(&format!("{command} -n {other}"), TOKEN_RULE).await;
         member.assert_refused(&format!("{command} -n {other} --token-file token"), LOG_RULE).await;
     }

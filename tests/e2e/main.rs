@@ -7,6 +7,7 @@ mod attempts;
 mod examples;
 mod export;
 mod faults;
+mod following;
 mod inconsistencies;
 mod install;
 mod kinds;

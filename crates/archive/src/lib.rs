@@ -26,7 +26,7 @@ pub use error::Error;
 pub use facts::{Absence, Fact, Facts, RunInfo, StreamFacts, StreamKey};
 pub use layout::{CollectionId, RunId};
 pub use log::{Batch, Cursor, Ending, Gap, Position};
-pub use read::{Archive, Entry, Merged, StreamReader};
+pub use read::{Archive, Entry, Merged, Seek, StreamReader};
 pub use record::{Output, Record, Records, StampParser};
 pub use run::{Run, Stream};
 pub use store::{Request, Store};

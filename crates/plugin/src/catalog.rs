@@ -2,18 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use logcollection_archive::{Archive, Store};
-use logcollection_reader::{
-    Choice, CollectionRow, Library, Listing, Problem, Reading, Reason, RunRow, Scope, Start, StreamRow,
-};
+use logcollection_reader::{Choice, CollectionRow, Library, Listing, Problem, Reason, RunRow, Scope, StreamRow};
 
 use crate::cli::Location;
 use crate::console::Console;
-use crate::operator::{Operator, object_name};
-use crate::source::{Events, Source};
-
-const MAX_SUGGESTIONS: usize = 8;
+use crate::feed::{Feed, PAUSE, Request};
+use crate::operator::Operator;
+use crate::source::Source;
+use crate::suggest::{self, some_of};
 
 pub struct Catalog {
     source: Source,
@@ -22,14 +20,7 @@ pub struct Catalog {
 
 impl Catalog {
     pub async fn open(location: Location) -> Result<Self> {
-        let namespace = match location.namespace.filter(|namespace| !namespace.is_empty()) {
-            _ if location.all_namespaces => None,
-            Some(namespace) => Some(namespace),
-            None => Some(location.cluster.default_namespace()?),
-        };
-        if let Some(name) = &namespace {
-            object_name(name).map_err(|rule| anyhow!("\"{name}\" cannot name a namespace: {rule}"))?;
-        }
+        let namespace = location.chosen_namespace()?;
         let source = match location.store.filter(|store| !store.is_empty()) {
             Some(store) => Source::Store(Library::new(Archive::new(Store::open(&store)?))),
             None => {
@@ -56,7 +47,10 @@ impl Catalog {
     pub async fn runs(&self, name: &str, console: &mut Console<'_>) -> Result<Vec<RunRow>> {
         let mut rows = Vec::new();
         for scope in self.locate(name).await? {
-            rows.extend(reported(self.explained(name, self.source.runs(&scope).await).await?, console));
+            rows.extend(reported(
+                self.explained(name, &Choice::default(), self.source.runs(&scope).await).await?,
+                console,
+            ));
         }
         Ok(rows)
     }
@@ -72,34 +66,51 @@ impl Catalog {
         }
         let mut rows = Vec::new();
         for answer in answers {
-            rows.extend(reported(self.explained(name, answer).await?, console));
+            rows.extend(reported(self.explained(name, choice, answer).await?, console));
         }
         Ok(rows)
     }
 
-    /// At least one stream of the newest chosen run.
-    pub async fn log(
-        &self,
-        name: &str,
-        choice: &Choice,
-        reading: &Reading,
-        console: &mut Console<'_>,
-    ) -> Result<(Start, Events)> {
+    /// Of the newest chosen run. A follow waits for a run and for streams; otherwise it is an error to have none.
+    pub async fn feed(&self, name: &str, request: Request, console: &mut Console<'_>) -> Result<Feed<'_>> {
         let scopes = self.locate(name).await?;
         let [scope] = &scopes[..] else {
             let namespaces = some_of(scopes.iter().filter_map(|scope| scope.namespace.as_deref()));
             bail!("several namespaces have a collection named {name} ({namespaces}); choose one with -n");
         };
-        let log = self.explained(name, self.source.log(scope, choice, reading).await).await?;
-        let Start { run, streams, errors } = &log.0;
-        errors.iter().for_each(|error| console.error(error));
-        ensure!(run.totals.streams > 0, "run {} has no stream: none of its containers has been seen", run.name);
-        ensure!(
-            !streams.is_empty(),
-            "no stream of run {} matches; `streams {name}` shows them all, and --run chooses another run",
-            run.name
-        );
-        Ok(log)
+        let (choice, mut told) = (&request.choice, false);
+        let (start, events) = loop {
+            match self.source.log(scope, choice, &request.reading).await {
+                Err(problem) if request.follow && may_change(&problem) => {
+                    if !std::mem::replace(&mut told, true) {
+                        console.notice(format_args!("Waiting: {}", self.explain(name, choice, problem).await));
+                    }
+                    tokio::time::sleep(PAUSE).await;
+                }
+                answer => break self.explained(name, choice, answer).await?,
+            }
+        };
+        if start.streams.is_empty() {
+            let why = self.why_no_stream(scope, choice, &start.run).await;
+            if !request.follow || start.finished {
+                start.errors.iter().for_each(|error| console.error(error));
+                bail!(why);
+            }
+            console.notice(format_args!("Waiting: {why}"));
+        }
+        Ok(Feed::new(&self.source, scope.clone(), request, (start, events), console))
+    }
+
+    async fn why_no_stream(&self, scope: &Scope, choice: &Choice, run: &RunRow) -> String {
+        if run.totals.streams == 0 {
+            return format!("run {} has no stream: none of its containers has been seen", run.name);
+        }
+        let whole_run = Choice { run: Some(run.uid.clone()), ..Choice::default() };
+        let streams = self.source.streams(scope, &whole_run).await.unwrap_or_default().items;
+        let name = scope.name.as_deref().unwrap_or_default();
+        let hint = suggest::for_choice(choice, &streams)
+            .unwrap_or_else(|| format!("`streams {name}` shows them all, and --run chooses another run"));
+        format!("no stream of run {} matches; {hint}", run.name)
     }
 
     /// A scope for each namespace to look in; at least one.
@@ -120,16 +131,24 @@ impl Catalog {
         Ok(namespaces.into_iter().map(|namespace| Scope { namespace: Some(namespace), ..scope.clone() }).collect())
     }
 
-    async fn explained<T>(&self, name: &str, answer: Result<T, Problem>) -> Result<T> {
-        let problem = match answer {
-            Ok(answer) => return Ok(answer),
-            Err(problem) => problem,
+    async fn explained<T>(&self, name: &str, choice: &Choice, answer: Result<T, Problem>) -> Result<T> {
+        match answer {
+            Ok(answer) => Ok(answer),
+            Err(problem) => Err(self.explain(name, choice, problem).await),
+        }
+    }
+
+    async fn explain(&self, name: &str, choice: &Choice, problem: Problem) -> anyhow::Error {
+        let hint = match (problem.reason, &choice.run) {
+            (Reason::NoSuchCollection, _) => self.hint(name).await,
+            (Reason::NoSuchRun, Some(run)) => {
+                let runs = self.source.runs(&Scope { name: Some(name.into()), ..self.scope.clone() }).await;
+                suggest::instead_of(run, runs.unwrap_or_default().items.iter().map(|row| &*row.name))
+                    .unwrap_or_else(|| format!("`list {name}` shows its runs"))
+            }
+            _ => return problem.into(),
         };
-        Err(match problem.reason {
-            Reason::NoSuchCollection => anyhow!("{problem}; {}", self.hint(name).await),
-            Reason::NoSuchRun => anyhow!("{problem}; `list {name}` shows its runs"),
-            _ => problem.into(),
-        })
+        anyhow!("{problem}; {hint}")
     }
 
     /// What there is in place of a collection, as far as the reader may know.
@@ -139,24 +158,17 @@ impl Catalog {
         if !elsewhere.is_empty() {
             return format!("it is stored in namespace {}", some_of(elsewhere.iter().map(|row| &*row.namespace)));
         }
-        match &self.source.collections(&self.scope).await.unwrap_or_default().items[..] {
-            [] => "`list -A` shows what is stored".to_owned(),
-            here => format!("there are {}", some_of(here.iter().map(|row| &*row.name))),
-        }
+        let here = self.source.collections(&self.scope).await.unwrap_or_default().items;
+        suggest::instead_of(name, here.iter().map(|row| &*row.name))
+            .unwrap_or_else(|| "`list -A` shows what is stored".to_owned())
     }
+}
+
+fn may_change(problem: &Problem) -> bool {
+    matches!(problem.reason, Reason::NoSuchCollection | Reason::NoSuchRun | Reason::Unavailable | Reason::Busy)
 }
 
 fn reported<Row>(Listing { items, errors }: Listing<Row>, console: &mut Console) -> Vec<Row> {
     errors.into_iter().for_each(|error| console.error(error));
     items
-}
-
-/// A few of the names, for a hint.
-pub fn some_of<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    let names: BTreeSet<_> = names.collect();
-    let shown = names.iter().copied().take(MAX_SUGGESTIONS).collect::<Vec<_>>().join(", ");
-    match names.len().saturating_sub(MAX_SUGGESTIONS) {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
 }

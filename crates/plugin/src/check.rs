@@ -4,15 +4,15 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use logcollection_analysis::{Checked, find_kind};
+use logcollection_analysis::{Checked, is_checked};
 use logcollection_api::{ContainerSummary, InconsistencyReason, Severity};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::catalog::some_of;
 use crate::console::{Console, Verdict};
 use crate::manifests;
 use crate::output::{self, Column, FormatArg, cell};
+use crate::suggest::some_of;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -97,5 +97,5 @@ pub fn run(Args { files, output }: Args, console: &mut Console) -> Result<()> {
 /// A mistyped kind would otherwise pass for a clean object.
 fn ignored_kind(object: &Value) -> Option<&str> {
     let kind = object["kind"].as_str()?;
-    (!matches!(kind, "Pod" | "Event") && find_kind(kind, object["apiVersion"].as_str()).is_err()).then_some(kind)
+    (!is_checked(object)).then_some(kind)
 }

@@ -1,10 +1,11 @@
 //! The command line. Each command's own flags are beside its code.
 
+use anyhow::{Result, anyhow};
 use clap::{Args, Parser, Subcommand};
 
 use crate::kubeconfig::Cluster;
-use crate::operator::Address;
-use crate::{check, export, list, logs, streams};
+use crate::operator::{Address, object_name};
+use crate::{check, collect, export, list, logs, streams};
 
 /// Reads the logs that the LogCollection operator stored, also after the pods are gone.
 #[derive(Parser)]
@@ -18,6 +19,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Create a collection for a workload, or for all that match a selector
+    Collect(collect::Args),
     /// List collections, deleted ones too; with a name, its runs
     List(list::Args),
     /// List a collection's streams: one row for each run of each container
@@ -49,4 +52,16 @@ pub struct Location {
     pub cluster: Cluster,
     #[command(flatten)]
     pub operator: Address,
+}
+
+impl Location {
+    /// `None` is every namespace.
+    pub fn chosen_namespace(&self) -> Result<Option<String>> {
+        let name = match self.namespace.clone().filter(|namespace| !namespace.is_empty()) {
+            _ if self.all_namespaces => return Ok(None),
+            Some(namespace) => namespace,
+            None => self.cluster.default_namespace()?,
+        };
+        object_name(&name).map(Some).map_err(|rule| anyhow!("\"{name}\" cannot name a namespace: {rule}"))
+    }
 }

@@ -3,8 +3,11 @@
 mod catalog;
 mod check;
 mod cli;
+mod collect;
+mod complete;
 mod console;
 mod export;
+mod feed;
 mod kubeconfig;
 mod list;
 mod logs;
@@ -13,6 +16,7 @@ mod operator;
 mod output;
 mod source;
 mod streams;
+mod suggest;
 mod terminal;
 #[cfg(test)]
 mod tests;
@@ -34,7 +38,11 @@ async fn main() -> ExitCode {
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout());
     let mut err = io::stderr();
     let console = Console::new(&mut out, &mut err, io::stdout().is_terminal());
-    ExitCode::from(run(Cli::parse(), console).await as u8)
+    let verdict = match complete::requested_words() {
+        Some(words) => complete::run(&words, console).await,
+        None => run(Cli::parse(), console).await,
+    };
+    ExitCode::from(verdict as u8)
 }
 
 /// Merging keeps a file open for each live stream, and a large job has more of them than the usual soft limit.
@@ -53,6 +61,7 @@ async fn run(cli: Cli, mut console: Console<'_>) -> Verdict {
 
 async fn dispatch(Cli { location, command }: Cli, console: &mut Console<'_>) -> Result<()> {
     match command {
+        Command::Collect(args) => collect::run(&location, args, console).await,
         Command::List(args) => list::run(&Catalog::open(location).await?, args, console).await,
         Command::Streams(args) => streams::run(&Catalog::open(location).await?, args, console).await,
         Command::Logs(args) => logs::run(&Catalog::open(location).await?, args, console).await,

@@ -106,7 +106,7 @@ pub fn print<Row: Serialize>(
 }
 
 /// JSON has to escape only the controls below a space. The others can stand only in strings, where `\u` is valid.
-fn escape_active(json: &str) -> String {
+pub fn escape_active(json: &str) -> String {
     let mut escaped = String::with_capacity(json.len());
     for character in json.chars() {
         if character > ' ' && is_active(character) {

@@ -2,7 +2,7 @@
 
 use logcollection_reader::http::Route;
 use logcollection_reader::{
-    Choice, CollectionRow, Event, Library, Listing, Log, Problem, Reading, RunRow, Scope, Start, StreamRow,
+    Choice, CollectionRow, End, Event, Library, Listing, Log, Problem, Reading, RunRow, Scope, Start, StreamRow,
 };
 
 use crate::operator::{Download, Operator};
@@ -16,6 +16,11 @@ pub enum Source {
 pub enum Events {
     Store(Box<Log>),
     Operator(Box<Download>),
+}
+
+pub enum Step {
+    Event(Event),
+    End(End),
 }
 
 impl Source {
@@ -56,9 +61,9 @@ impl Source {
 }
 
 impl Events {
-    pub async fn next(&mut self) -> Result<Option<Event>, Problem> {
+    pub async fn next(&mut self) -> Result<Step, Problem> {
         match self {
-            Self::Store(log) => Ok(log.next().await),
+            Self::Store(log) => Ok(log.next().await.map_or_else(|| Step::End(log.end()), Step::Event)),
             Self::Operator(download) => download.next().await,
         }
     }

@@ -1,4 +1,4 @@
-//! What a read of logs yields: a [`Start`], then [`Event`]s.
+//! What a read of logs yields: a [`Start`], [`Event`]s and an [`End`].
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
@@ -17,6 +17,26 @@ pub struct Start {
     pub streams: Vec<StreamRow>,
     /// What could not be read, and so may be missing from the streams.
     pub errors: Vec<String>,
+    /// One for each stream.
+    pub bookmarks: Vec<Bookmark>,
+    /// No more output is expected of the run.
+    pub finished: bool,
+}
+
+/// Which of a stream's records a read covers.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Bookmark {
+    /// Names the stream in every read of its run.
+    pub id: String,
+    pub from: u64,
+    /// The first that it does not cover.
+    pub to: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct End {
+    /// For each stream, the record at which to resume. With a filter, some that were sent may come again.
+    pub resume: Vec<u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -42,6 +62,8 @@ impl Event {
 #[schemars(rename = "Record")]
 pub struct Piece {
     pub stream: usize,
+    /// Counted from the start of the stream.
+    pub number: u64,
     #[schemars(with = "Time")]
     pub time: Timestamp,
     /// Without the newline.

@@ -30,7 +30,7 @@ impl Library {
                 last_output = last_output.max(summary.last_output);
                 infos.push(summary.info);
             };
-            listing.errors.extend(self.visit_runs(std::slice::from_ref(&id), add).await?);
+            listing.errors.extend(self.visit_runs(std::slice::from_ref(&id), None, add).await?);
             if let Some(RunInfo { name: newest_run, outcome, .. }) = infos.into_iter().max_by_key(RunInfo::age_order) {
                 let CollectionId { namespace, namespace_uid, name } = id;
                 let row = CollectionRow { namespace, namespace_uid, name, newest_run, outcome, last_output, totals };
@@ -47,7 +47,7 @@ impl Library {
             errors.extend(damage(&run));
             rows.push((run.info().age_order(), RunRow::new(&run)));
         };
-        let errors = self.visit_runs(&self.existing(scope).await?, add).await?;
+        let errors = self.visit_runs(&self.existing(scope).await?, None, add).await?;
         Ok(Listing { items: sorted(rows).collect(), errors })
     }
 
@@ -62,7 +62,7 @@ impl Library {
                 runs.push((run.info().age_order(), rows));
             }
         };
-        let errors = self.visit_runs(&self.existing(scope).await?, add).await?;
+        let errors = self.visit_runs(&self.existing(scope).await?, choice.run.as_deref(), add).await?;
         if runs.is_empty() {
             return Err(no_such_run(scope, choice, &errors));
         }
@@ -80,13 +80,20 @@ impl Library {
                 newest = newest.take().into_iter().chain([run]).max_by_key(|run| run.info().age_order());
             }
         };
-        let mut errors = self.visit_runs(&self.existing(scope).await?, consider).await?;
+        let mut errors = self.visit_runs(&self.existing(scope).await?, choice.run.as_deref(), consider).await?;
         let run = newest.ok_or_else(|| no_such_run(scope, choice, &errors))?;
         errors.extend(damage(&run));
-        Ok(Log::open(&self.archive, &run, choice, reading, errors))
+        Log::open(&self.archive, &run, choice, reading, errors).await
     }
 
     async fn covered(&self, scope: &Scope) -> Result<Vec<CollectionId>, Problem> {
+        // A follow asks every second, and must not list the whole store each time.
+        if let Scope { namespace: Some(namespace), namespace_uid: Some(namespace_uid), name: Some(name) } =
+            scope.clone()
+        {
+            let id = CollectionId { namespace, namespace_uid, name };
+            return Ok(if self.archive.runs(&id).await?.is_empty() { Vec::new() } else { vec![id] });
+        }
         Ok(self.archive.collections().await?.into_iter().filter(|id| scope.covers(id)).collect())
     }
 
@@ -101,15 +108,20 @@ impl Library {
     }
 
     /// Hands over each run in turn, so that thousands need not be in memory. One that fails to load does not hide the
-    /// others: its error is returned with those that `visit` adds.
+    /// others: its error is returned with those that `visit` adds. If `wanted` is a run's UID, no other is loaded.
     async fn visit_runs(
         &self,
         collections: &[CollectionId],
+        wanted: Option<&str>,
         mut visit: impl FnMut(Run, &mut Vec<String>),
     ) -> Result<Vec<String>, Problem> {
         let mut errors = Vec::new();
         for collection in collections {
-            let ids = self.archive.runs(collection).await?;
+            let mut ids = self.archive.runs(collection).await?;
+            let folder_end = wanted.map(|uid| format!("_{uid}"));
+            if let Some(id) = folder_end.and_then(|end| ids.iter().find(|id| id.to_string().ends_with(&end))) {
+                ids = vec![id.clone()];
+            }
             let load = |id| async move { self.archive.load(&id).await };
             let mut loads = futures::stream::iter(ids).map(load).buffered(PARALLEL_LOADS);
             while let Some(loaded) = loads.next().await {

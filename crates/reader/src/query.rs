@@ -1,8 +1,11 @@
 //! What a reader asks for. A field is a flag of the plugin and a parameter of the API alike.
 
+use jiff::Timestamp;
 use logcollection_archive::{CollectionId, RunInfo, Stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::rows::Time;
 
 /// Which collections. What is absent matches all.
 #[derive(Clone, Debug, Default)]
@@ -82,6 +85,32 @@ pub struct Reading {
     pub order: Order,
     /// Read Ray's files too
     pub files: bool,
+    /// Start with this many of each stream's last lines, counted before any filter
+    pub tail: Option<u64>,
+    /// Start each stream at its first line of this time or later
+    #[schemars(with = "Option<Time>")]
+    pub since_time: Option<Timestamp>,
+    /// End each stream before its first line of this time or later
+    #[schemars(with = "Option<Time>")]
+    pub until_time: Option<Timestamp>,
+    /// Take both times from the run's first failure
+    pub around_failure: bool,
+    /// Only lines that match this regular expression
+    pub include: Option<String>,
+    /// No lines that match this regular expression
+    pub exclude: Option<String>,
+    /// Also this many lines before each match, at most 100
+    pub before_context: Option<usize>,
+    /// Also this many lines after each match, at most 100
+    pub after_context: Option<usize>,
+    /// `ID-NUMBER` for each stream, joined by dots: start it at that record. `tail` is then ignored
+    pub resume: Option<String>,
+}
+
+impl Reading {
+    pub fn filters(&self) -> bool {
+        self.include.is_some() || self.exclude.is_some()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

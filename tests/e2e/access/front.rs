@@ -44,18 +44,27 @@ pub async fn publish(test: &Scenario, operator: &Operator) {
     }
 
     // The API server proxies only to pods, so one on the node's network lends the process its address.
-    let (mut spec, labels) = (test.pod_spec([container("main", pods::IDLE)]), json!({"app": "operator"}));
+    let mut spec = test.pod_spec([container("main", pods::IDLE)]);
     spec["hostNetwork"] = json!(true);
-    let metadata = json!({"name": "operator", "labels": labels});
+    let metadata = json!({"name": "operator", "labels": {"app": "operator"}});
     test.create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})).await;
-    let port: u16 = read_address(operator).await.rsplit_once(':').unwrap().1.parse().unwrap();
-    test.create(json!({
-        "apiVersion": "v1", "kind": "Service", "metadata": {"name": "logcollection-operator"},
-        "spec": {"selector": labels, "ports": [{"name": "read", "port": 8081, "targetPort": port}]},
-    }))
-    .await;
+    test.create(service(operator).await).await;
     let admin = User::admin(test);
     eventually("the Service to reach the operator", async || admin.read("list -A").await).await;
+}
+
+/// Points the Service at an operator that was started again.
+pub async fn redirect(test: &Scenario, operator: &Operator) {
+    let service = service(operator).await;
+    test.patch(&service, service.clone()).await;
+}
+
+async fn service(operator: &Operator) -> Value {
+    let port: u16 = read_address(operator).await.rsplit_once(':').unwrap().1.parse().unwrap();
+    json!({
+        "apiVersion": "v1", "kind": "Service", "metadata": {"name": "logcollection-operator"},
+        "spec": {"selector": {"app": "operator"}, "ports": [{"name": "read", "port": 8081, "targetPort": port}]},
+    })
 }
 
 /// Someone with the plugin and a kubeconfig, and nothing else.

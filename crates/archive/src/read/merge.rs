@@ -29,6 +29,10 @@ impl Merged {
         Self { inputs, turns }
     }
 
+    pub fn reader(&self, index: usize) -> &StreamReader {
+        &self.inputs[index].reader
+    }
+
     /// The next entry, and the index of its reader. The index changes in mid-line only when a stream ends there.
     pub async fn next(&mut self) -> Option<(usize, Result<Entry, Error>)> {
         loop {

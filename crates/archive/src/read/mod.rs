@@ -1,10 +1,12 @@
 //! Reads an archive, with no cluster and no writer's help.
 
 mod merge;
+mod seek;
 mod stream;
 
 use jiff::Timestamp;
 pub use merge::Merged;
+pub use seek::Seek;
 pub use stream::{Entry, StreamReader};
 
 use crate::spool::Spool;

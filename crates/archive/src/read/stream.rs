@@ -76,6 +76,19 @@ impl StreamReader {
         }
     }
 
+    /// Narrows a new reader to these records, and to the gaps among and beside them.
+    pub fn within(mut self, records: std::ops::Range<u64>) -> Self {
+        self.wanted = records.start..records.end.min(self.wanted.end);
+        self.gaps.retain(|gap| (records.start..=records.end).contains(&gap.record));
+        self.parts.retain(|part| part.span().end() > records.start && part.span().first_record < records.end);
+        self
+    }
+
+    /// One more than the number of the record that was returned last.
+    pub fn next_record(&self) -> u64 {
+        self.wanted.start
+    }
+
     /// No record is earlier than this, unless times go backwards.
     pub(super) fn start_time(&self) -> Option<Timestamp> {
         self.parts.iter().find_map(|part| part.span().extent.earliest)

@@ -6,7 +6,7 @@ mod paths;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::Timestamp;
@@ -18,6 +18,7 @@ use self::destination::Destination;
 use self::layout::MANIFEST;
 use crate::catalog::Catalog;
 use crate::console::Console;
+use crate::feed::Request;
 use crate::output::size;
 
 #[derive(clap::Args)]
@@ -69,52 +70,55 @@ pub async fn run(catalog: &Catalog, mut args: Args, console: &mut Console<'_>) -
         NodeType::Head => args.choice.role = Some("head".into()),
         NodeType::Worker => args.choice.role = Some("worker".into()),
     }
-    let reading = Reading { order: Order::Stream, files: true };
-    let (mut start, mut log) = catalog.log(&args.name, &args.choice, &reading, console).await?;
-    let paths = layout::paths(&start.streams);
+    let reading = Reading { order: Order::Stream, files: true, ..Reading::default() };
+    let mut feed = catalog.feed(&args.name, Request { choice: args.choice, reading, follow: false }, console).await?;
+    let (run, streams, mut errors) = (feed.run.clone(), feed.streams().to_vec(), Vec::new());
+    let paths = layout::paths(&streams);
     let folder = args.out_dir.unwrap_or_else(|| paths::plain(&args.name).into());
     let mut destination = match args.tar {
         true => Destination::tarball(&folder, args.overwrite)?,
         false => Destination::folder(folder, paths.iter().flatten().map(|path| &**path), args.overwrite)?,
     };
 
-    let progress = progress_bar(start.streams.iter().map(|stream| stream.bytes).sum())?;
-    let mut next = log.next().await?;
+    let progress = progress_bar(streams.iter().map(|stream| stream.bytes).sum())?;
+    let mut next = feed.next(console).await?;
     for (index, path) in paths.iter().enumerate() {
         let mut file = path.as_ref().map(|path| destination.create(path)).transpose()?;
-        while let Some(event) = next.take_if(|event| event.stream() == index) {
+        while let Some(event) = next.take_if(|event| event.stream() <= index) {
+            let is_late = event.stream() < index;
             match (event, &mut file) {
                 (Event::Record(piece), Some(file)) => {
+                    ensure!(!is_late, "the order of the run's streams changed during the export; try again");
                     let newline: &[u8] = if piece.partial { b"" } else { b"\n" };
                     file.write(&piece.text.0)?;
                     file.write(newline)?;
                     progress.inc((piece.text.0.len() + newline.len()) as u64);
                 }
-                (Event::Error { message, .. }, _) => {
-                    let error = format!("{}: {message}", path.as_deref().unwrap_or_default());
+                (Event::Error { stream, message }, _) => {
+                    let error = format!("{}: {message}", paths[stream].as_deref().unwrap_or_default());
                     progress.suspend(|| console.error(&error));
-                    start.errors.push(error);
+                    errors.push(error);
                 }
                 _ => {}
             }
-            next = log.next().await?;
+            next = feed.next(console).await?;
         }
         file.map(|file| destination.add(file)).transpose()?;
     }
     progress.finish_and_clear();
 
     // Last, so that an export that has a manifest is whole.
-    let streams = start.streams.iter().zip(&paths);
-    let streams = streams.map(|(stream, path)| ExportedStream { path: path.as_deref(), stream }).collect();
+    errors.extend(feed.errors);
+    let placed = streams.iter().zip(&paths).map(|(stream, path)| ExportedStream { path: path.as_deref(), stream });
     let (collection, exported) = (&args.name, Timestamp::now());
-    let manifest = Manifest { collection, exported, run: &start.run, streams, errors: &start.errors };
+    let manifest = Manifest { collection, exported, run: &run, streams: placed.collect(), errors: &errors };
     let mut file = destination.create(MANIFEST)?;
     file.write((serde_json::to_string_pretty(&manifest)? + "\n").as_bytes())?;
     destination.add(file)?;
 
     let (place, files, bytes) = (destination.finish()?, paths.iter().flatten().count(), size(progress.position()));
-    console.notice(format_args!("Exported run {} to {} (logs: {files}, {bytes}).", start.run.name, place.display()));
-    if let Some(caveats) = caveats(&start.run, &start.streams) {
+    console.notice(format_args!("Exported run {} to {} (logs: {files}, {bytes}).", run.name, place.display()));
+    if let Some(caveats) = caveats(&run, &streams) {
         console.notice(format_args!("See {MANIFEST} for {caveats}."));
     }
     Ok(())

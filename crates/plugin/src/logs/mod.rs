@@ -1,53 +1,135 @@
 //! `logs`: the chosen streams of one run, merged by time.
 
+mod fold;
 mod labels;
 mod printer;
 
+use std::time::Duration;
+
 use anyhow::Result;
-use logcollection_api::StreamState;
-use logcollection_reader::{Choice, Event, Reading};
+use clap::{ArgGroup, ColorChoice, ValueEnum};
+use jiff::Timestamp;
+use logcollection_api::{StreamState, parse_duration};
+use logcollection_reader::{Choice, Reading};
 
 use self::printer::{Printer, Style};
 use crate::catalog::Catalog;
 use crate::console::Console;
+use crate::feed::Request;
 
 #[derive(clap::Args)]
+#[command(group = ArgGroup::new("filter").multiple(true))]
 pub struct Args {
     /// The collection
     name: String,
+    /// Keep printing, across new pods, restarts and attempts, until the run ends
+    #[arg(short, long)]
+    follow: bool,
+    /// Start with the last N lines of each stream; -1 is all
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = clap::value_parser!(i64).range(-1..))]
+    tail: Option<i64>,
+    /// Start this long ago, such as 90s or 2h
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, conflicts_with = "since_time")]
+    since: Option<Duration>,
+    /// Start at this time, such as 2026-03-01T03:10:00Z
+    #[arg(long, value_name = "TIME")]
+    since_time: Option<Timestamp>,
+    /// Stop before this time
+    #[arg(long, value_name = "TIME", conflicts_with_all = ["follow", "tail"])]
+    until_time: Option<Timestamp>,
+    /// From 30 s before the last line of the container that failed first, until 30 s after its exit
+    #[arg(long, conflicts_with_all = ["follow", "tail", "since", "since_time", "until_time"])]
+    around_failure: bool,
+    /// Only lines that match this regular expression; repeat it for any of several
+    #[arg(short, long, value_name = "REGEX", group = "filter", allow_hyphen_values = true)]
+    include: Vec<String>,
+    /// No lines that match this regular expression; repeat it for several
+    #[arg(short, long, value_name = "REGEX", group = "filter", allow_hyphen_values = true)]
+    exclude: Vec<String>,
+    /// Also this many lines of the same stream before and after each match
+    #[arg(short = 'C', long, value_name = "N", requires = "filter")]
+    context_lines: Option<usize>,
+    /// Also this many lines before each match
+    #[arg(short = 'B', long, value_name = "N", requires = "filter")]
+    before_context: Option<usize>,
+    /// Also this many lines after each match
+    #[arg(long, value_name = "N", requires = "filter")]
+    after_context: Option<usize>,
     /// Print the stored bytes alone, also to a terminal
-    #[arg(long, conflicts_with_all = ["prefix", "timestamps"])]
+    #[arg(long, conflicts_with_all = ["prefix", "timestamps", "output"])]
     raw: bool,
+    /// Print an object for each line, with its run, attempt, role and pod
+    #[arg(short, long, value_enum, conflicts_with_all = ["prefix", "timestamps"])]
+    output: Option<Output>,
     /// Start each line with its pod and container [default: when there are several streams]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     prefix: Option<bool>,
     /// Start each line with its time
     #[arg(long)]
     timestamps: bool,
+    /// Give each pod's prefix a colour; auto does on a terminal, unless NO_COLOR is set
+    #[arg(long, value_name = "WHEN", value_enum, default_value_t)]
+    color: ColorChoice,
     #[command(flatten)]
     choice: Choice,
 }
 
-pub async fn run(catalog: &Catalog, args: Args, console: &mut Console<'_>) -> Result<()> {
-    let (start, mut log) = catalog.log(&args.name, &args.choice, &Reading::default(), console).await?;
-    let streams = &start.streams;
-    let labels = labels::of(streams);
-    if streams.iter().all(|stream| stream.lines == 0) {
-        let unstarted = streams.iter().zip(&labels).filter(|(stream, _)| stream.state == StreamState::NeverStarted);
-        unstarted.for_each(|(_, label)| console.notice(format_args!("[{label}] never started")));
-    }
-    let style = if args.raw {
-        Style::Raw
-    } else {
-        Style::Lines { prefix: args.prefix.unwrap_or(streams.len() > 1), timestamps: args.timestamps }
-    };
-    let mut printer = Printer::new(console, style, labels);
-    while let Some(event) = log.next().await? {
-        match event {
-            Event::Record(piece) => printer.record(&piece)?,
-            Event::Gap { stream, gap } => printer.gap(stream, &gap)?,
-            Event::Error { stream, message } => printer.error(stream, &message)?,
+#[derive(Clone, Copy, ValueEnum)]
+enum Output {
+    Json,
+}
+
+impl Args {
+    fn reading(&self, now: Timestamp) -> Reading {
+        Reading {
+            tail: self.tail.and_then(|lines| lines.try_into().ok()),
+            since_time: self.since.and_then(|ago| now.checked_sub(ago).ok()).or(self.since_time),
+            until_time: self.until_time,
+            around_failure: self.around_failure,
+            include: any_of(&self.include),
+            exclude: any_of(&self.exclude),
+            before_context: self.before_context.or(self.context_lines),
+            after_context: self.after_context.or(self.context_lines),
+            ..Reading::default()
         }
     }
-    Ok(printer.end_line()?)
+
+    fn style(&self, is_terminal: bool) -> Style {
+        let colour = match self.color {
+            ColorChoice::Auto => is_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
+            choice => choice == ColorChoice::Always,
+        };
+        match self.output {
+            Some(Output::Json) => Style::Json,
+            None if self.raw => Style::Raw,
+            None => Style::Text { prefix: self.prefix, timestamps: self.timestamps, colour },
+        }
+    }
+}
+
+fn any_of(patterns: &[String]) -> Option<String> {
+    match patterns {
+        [] | [_] => patterns.first().cloned(),
+        several => Some(format!("(?:{})", several.join(")|(?:"))),
+    }
+}
+
+pub async fn run(catalog: &Catalog, args: Args, console: &mut Console<'_>) -> Result<()> {
+    let (reading, style) = (args.reading(Timestamp::now()), args.style(console.is_terminal));
+    let request = Request { choice: args.choice, reading, follow: args.follow };
+    let mut feed = catalog.feed(&args.name, request, console).await?;
+    if feed.streams().iter().all(|stream| stream.lines == 0) {
+        let streams = feed.streams().iter().zip(labels::of(feed.streams()));
+        let unstarted = streams.filter(|(stream, _)| stream.state == StreamState::NeverStarted);
+        unstarted.for_each(|(_, label)| console.notice(format_args!("[{label}] never started")));
+    }
+    let mut printer = Printer::new(style);
+    let result = loop {
+        match feed.next(console).await {
+            Ok(Some(event)) => printer.print(event, feed.streams(), console)?,
+            end => break end,
+        }
+    };
+    printer.end_line(feed.streams(), console)?;
+    result.map(drop)
 }

@@ -1,74 +1,182 @@
-//! Prints records as they come. A long line is many records, and is never held whole.
+//! Prints events as they come, holding at most a bounded part of one line.
 
-use std::io;
+use std::borrow::Cow;
+use std::io::{self, Write};
 
+use jiff::Timestamp;
 use logcollection_api::GapReason;
-use logcollection_reader::{GapRow, Piece};
+use logcollection_reader::{Event, GapRow, Piece, StreamRow};
+use serde::Serialize;
 
+use super::{fold, labels};
 use crate::console::Console;
+use crate::output::escape_active;
 use crate::terminal::write_harmless_log;
+
+/// A longer line is printed in parts.
+const MAX_HELD_BYTES: usize = 1 << 20;
+/// Neither red, which reads as an error, nor black or white, which may be the background.
+const COLOURS: [u8; 10] = [32, 33, 34, 35, 36, 92, 93, 94, 95, 96];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Style {
     Raw,
-    Lines { prefix: bool, timestamps: bool },
+    Text { prefix: Option<bool>, timestamps: bool, colour: bool },
+    Json,
 }
 
-pub struct Printer<'a, 'console> {
-    console: &'a mut Console<'console>,
+pub struct Printer {
     style: Style,
     labels: Vec<String>,
-    /// The stream whose line has been started but not ended.
-    in_line: Option<usize>,
+    line: Option<OpenLine>,
+    held: Vec<u8>,
 }
 
-impl<'a, 'console> Printer<'a, 'console> {
-    pub fn new(console: &'a mut Console<'console>, style: Style, labels: Vec<String>) -> Self {
-        Self { console, style, labels, in_line: None }
+#[derive(Clone, Copy)]
+struct OpenLine {
+    stream: usize,
+    time: Timestamp,
+    /// Part of it has been printed.
+    begun: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct JsonLine<'a> {
+    time: Option<Timestamp>,
+    namespace: &'a str,
+    run: &'a str,
+    step: Option<&'a str>,
+    role: Option<&'a str>,
+    index: Option<u32>,
+    attempt: u32,
+    child_attempt: Option<u32>,
+    pod: &'a str,
+    node: Option<&'a str>,
+    container: &'a str,
+    restart: u32,
+    #[serde(flatten)]
+    content: Content<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Content<'a> {
+    Text {
+        text: Cow<'a, str>,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        partial: bool,
+    },
+    Gap {
+        gap: &'a GapRow,
+    },
+}
+
+impl Printer {
+    pub fn new(style: Style) -> Self {
+        Self { style, labels: Vec::new(), line: None, held: Vec::new() }
     }
 
-    pub fn record(&mut self, record: &Piece) -> io::Result<()> {
-        let stream = record.stream;
-        if self.in_line != Some(stream) {
-            self.end_line()?;
-            if let Style::Lines { prefix: true, .. } = self.style {
-                write!(self.console.out, "[{}] ", self.labels[stream])?;
-            }
-            if let Style::Lines { timestamps: true, .. } = self.style {
-                write!(self.console.out, "{:.9} ", record.time)?;
-            }
+    pub fn print(&mut self, event: Event, streams: &[StreamRow], console: &mut Console) -> io::Result<()> {
+        if self.labels.len() != streams.len() {
+            self.labels = labels::of(streams);
         }
-        if self.console.is_terminal && self.style != Style::Raw {
-            write_harmless_log(self.console.out, &record.text.0)?;
+        if self.line.is_some_and(|line| line.stream != event.stream() || !matches!(event, Event::Record(_))) {
+            self.end_line(streams, console)?;
+        }
+        match event {
+            Event::Record(piece) => self.record(&piece, streams, console)?,
+            Event::Gap { stream, gap } if self.style == Style::Json => {
+                write_json(console.out, &streams[stream], gap.after.or(gap.before), Content::Gap { gap: &gap })?;
+            }
+            Event::Gap { stream, gap: GapRow { reason, after, before } } => {
+                let after = after.map(|time| format!(" after {time}")).unwrap_or_default();
+                let before = before.map(|time| format!(" before {time}")).unwrap_or_default();
+                let label = &self.labels[stream];
+                console.notice(format_args!("[{label}] gap ({reason}){after}{before}: {}", explain(reason)));
+            }
+            Event::Error { stream, message } => console.error(format_args!("[{}] {message}", self.labels[stream])),
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, piece: &Piece, streams: &[StreamRow], console: &mut Console) -> io::Result<()> {
+        if self.style == Style::Raw {
+            console.out.write_all(&piece.text.0)?;
+            return if piece.partial { Ok(()) } else { console.out.write_all(b"\n") };
+        }
+        self.line.get_or_insert(OpenLine { stream: piece.stream, time: piece.time, begun: false });
+        fold::append(&mut self.held, &piece.text.0);
+        match piece.partial {
+            false => self.end_line(streams, console),
+            true if self.held.len() >= MAX_HELD_BYTES => self.write_held(true, streams, console),
+            true => Ok(()),
+        }
+    }
+
+    /// Also ends a line that has no newline of its own, so that it is not joined to text that never followed it.
+    pub fn end_line(&mut self, streams: &[StreamRow], console: &mut Console) -> io::Result<()> {
+        self.write_held(false, streams, console)
+    }
+
+    fn write_held(&mut self, partial: bool, streams: &[StreamRow], console: &mut Console) -> io::Result<()> {
+        let Some(line) = self.line else { return Ok(()) };
+        self.line = partial.then_some(OpenLine { begun: true, ..line });
+        // A part ends between characters.
+        let last_chunk = partial.then(|| self.held.utf8_chunks().last()).flatten();
+        let unfinished = last_chunk.map_or(0, |chunk| chunk.invalid().len());
+        let (text, stream) = (&self.held[..self.held.len() - unfinished], &streams[line.stream]);
+        if let Style::Text { prefix, timestamps, colour } = self.style {
+            if !line.begun && prefix.unwrap_or(streams.len() > 1) {
+                write_prefix(console.out, &self.labels[line.stream], colour.then_some(&stream.pod))?;
+            }
+            if !line.begun && timestamps {
+                write!(console.out, "{:.9} ", line.time)?;
+            }
+            if console.is_terminal {
+                write_harmless_log(console.out, text)?
+            } else {
+                console.out.write_all(text)?
+            }
+            if !partial {
+                console.out.write_all(b"\n")?;
+            }
         } else {
-            self.console.out.write_all(&record.text.0)?;
+            let content = Content::Text { text: String::from_utf8_lossy(text), partial };
+            write_json(console.out, stream, Some(line.time), content)?;
         }
-        self.in_line = record.partial.then_some(stream);
-        if record.partial { Ok(()) } else { self.console.out.write_all(b"\n") }
-    }
-
-    pub fn gap(&mut self, stream: usize, gap: &GapRow) -> io::Result<()> {
-        self.end_line()?;
-        let after = gap.after.map(|time| format!(" after {time}")).unwrap_or_default();
-        let before = gap.before.map(|time| format!(" before {time}")).unwrap_or_default();
-        let (label, reason) = (&self.labels[stream], gap.reason);
-        self.console.notice(format_args!("[{label}] gap ({reason}){after}{before}: {}", explain(reason)));
+        self.held.drain(..self.held.len() - unfinished);
         Ok(())
     }
+}
 
-    pub fn error(&mut self, stream: usize, error: &str) -> io::Result<()> {
-        self.end_line()?;
-        self.console.error(format_args!("[{}] {error}", self.labels[stream]));
-        Ok(())
-    }
+fn write_prefix(out: &mut dyn Write, label: &str, colour_of: Option<&String>) -> io::Result<()> {
+    let Some(pod) = colour_of else { return write!(out, "[{label}] ") };
+    // Pods of a job differ in their last digit, and so get neighbouring colours.
+    let hash = pod.bytes().fold(0, |hash, byte| (hash * 3 + usize::from(byte)) % COLOURS.len());
+    write!(out, "\x1b[{}m[{label}]\x1b[0m ", COLOURS[hash])
+}
 
-    /// Ends a line that has no newline of its own, so that it is not joined to text that never followed it.
-    pub fn end_line(&mut self) -> io::Result<()> {
-        match self.in_line.take() {
-            Some(_) if self.style != Style::Raw => self.console.out.write_all(b"\n"),
-            _ => Ok(()),
-        }
-    }
+fn write_json(out: &mut dyn Write, stream: &StreamRow, time: Option<Timestamp>, content: Content) -> io::Result<()> {
+    let StreamRow { namespace, run, pod, container, .. } = stream;
+    let StreamRow { index, attempt, child_attempt, restart, .. } = *stream;
+    let [step, role, node] = [&stream.step, &stream.role, &stream.node].map(Option::as_deref);
+    let line = JsonLine {
+        time,
+        namespace,
+        run,
+        step,
+        role,
+        index,
+        attempt,
+        child_attempt,
+        pod,
+        node,
+        container,
+        restart,
+        content,
+    };
+    writeln!(out, "{}", escape_active(&serde_json::to_string(&line)?))
 }
 
 fn explain(reason: GapReason) -> &'static str {

@@ -7,9 +7,10 @@ use http::{Response, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use logcollection_reader::http::{Frame, LineDecoder};
-use logcollection_reader::{Event, Problem, Reason, Start};
+use logcollection_reader::{Problem, Reason, Start};
 
 use super::{causes, not_understood};
+use crate::source::Step;
 
 /// The operator sends something every few seconds.
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
@@ -17,31 +18,25 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 pub struct Download {
     body: Body,
     lines: LineDecoder,
-    streams: usize,
 }
 
 impl Download {
     pub async fn start(response: Response<Body>) -> Result<(Start, Self), Problem> {
         let compressed = response.headers().get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "zstd");
         let lines = LineDecoder::new(compressed).map_err(not_understood)?;
-        let mut download = Self { body: response.into_body(), lines, streams: 0 };
+        let mut download = Self { body: response.into_body(), lines };
         match serde_json::from_slice(&download.line().await?).map_err(not_understood)? {
-            Frame::Start(start) => {
-                let download = Self { streams: start.streams.len(), ..download };
-                Ok((*start, download))
-            }
-            Frame::End { .. } => Err(cut_short("it ended before it began")),
+            Frame::Start(start) => Ok((*start, download)),
+            Frame::End(_) => Err(cut_short("it ended before it began")),
         }
     }
 
-    pub async fn next(&mut self) -> Result<Option<Event>, Problem> {
+    pub async fn next(&mut self) -> Result<Step, Problem> {
         let line = self.line().await?;
-        match serde_json::from_slice::<Event>(&line) {
-            Ok(event) if event.stream() < self.streams => Ok(Some(event)),
-            Ok(_) => Err(not_understood("an event names no stream")),
-            Err(_) if matches!(serde_json::from_slice(&line), Ok(Frame::End { .. })) => Ok(None),
-            Err(error) => Err(not_understood(error)),
-        }
+        serde_json::from_slice(&line).map(Step::Event).or_else(|error| match serde_json::from_slice(&line) {
+            Ok(Frame::End(end)) => Ok(Step::End(end)),
+            _ => Err(not_understood(error)),
+        })
     }
 
     async fn line(&mut self) -> Result<Bytes, Problem> {

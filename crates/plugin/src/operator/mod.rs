@@ -21,6 +21,7 @@ use self::token::Tokens;
 use crate::kubeconfig::Cluster;
 
 const PORT: &str = "read";
+const MAX_URL_BYTES: usize = 65_000;
 /// Listing a large store takes a while.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
@@ -88,6 +89,9 @@ impl Operator {
             Some(_) => url.to_owned(),
             None => format!("/api/v1/namespaces/{namespace}/services/{service}:{PORT}/proxy{url}"),
         };
+        if url.len() > MAX_URL_BYTES {
+            return Err(Reason::TooLarge.because("one read can follow or resume about 3,000 streams; choose fewer"));
+        }
         let mut token = HeaderValue::try_from(self.tokens.current().await?)
             .map_err(|_| Reason::BadRequest.because("the token is not one line of text"))?;
         token.set_sensitive(true);
@@ -154,6 +158,6 @@ fn not_understood(error: impl std::fmt::Display) -> Problem {
 }
 
 /// The innermost cause says most, such as "Connection refused".
-fn causes(error: &(dyn Error + 'static)) -> String {
+pub fn causes(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }

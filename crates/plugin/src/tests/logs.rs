@@ -110,7 +110,13 @@ async fn a_choice_that_matches_nothing_is_an_error() {
     write(stream(&store.run("train", 1), "p"), &[(1, "x\n")]);
     write(stream(&store.run_in("web", "web-1", "train", 2), "p"), &[(1, "x\n")]);
     for (command, cause) in [
-        ("logs nightyl", "named nightyl in namespace ml; there are nightly"),
+        ("logs nightyl", "named nightyl in namespace ml; did you mean nightly?"),
+        ("logs x", "there are nightly"),
+        ("logs nightly --run trian", "did you mean train?"),
+        ("logs nightly --pod p -c mian", "it has no container mian; did you mean main?"),
+        ("logs nightly -i (", "include \"(\" is not a regular expression: unclosed group"),
+        ("logs nightly -i x -C 101", "limited to 100 lines"),
+        ("logs nightly --around-failure", "has no failure"),
         ("logs nightly --run other", "has no run other"),
         ("logs nightly --attempt 1", "no stream of run train matches"),
         ("logs nightly -A", "(ml, web); choose one with -n"),

@@ -1,10 +1,13 @@
 //! Runs whole commands against an archive that the real writer made, directly and through the real read API.
 
 mod check;
+mod collect;
 mod export;
+mod follow;
 mod listing;
 mod logs;
 mod operator;
+mod search;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};

@@ -52,7 +52,7 @@ async fn send(mut log: Log, mut outbox: Outbox) -> io::Result<()> {
             outbox.flush().await?;
         }
     }
-    outbox.push(&Frame::End {})?;
+    outbox.push(&Frame::End(log.end()))?;
     outbox.flush().await
 }
 

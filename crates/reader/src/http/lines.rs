@@ -6,7 +6,7 @@ use bytes::{Bytes, BytesMut};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Start;
+use crate::{End, Start};
 
 /// The lines that are not events.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -15,7 +15,7 @@ pub enum Frame {
     /// The first line.
     Start(Box<Start>),
     /// The last line. A response without it was cut short.
-    End {},
+    End(End),
 }
 
 /// Splits a response into lines, however its bytes arrive.

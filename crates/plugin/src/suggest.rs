@@ -1,0 +1,47 @@
+//! Says what there is in place of a name that matches nothing.
+
+use std::collections::BTreeSet;
+
+use logcollection_reader::{Choice, StreamRow};
+
+const MAX_SHOWN: usize = 8;
+/// As a share of the longer name that needs no edit.
+const NEAR: f64 = 0.7;
+
+/// A few of the names.
+pub fn some_of<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    let names: BTreeSet<_> = names.collect();
+    let shown = names.iter().copied().take(MAX_SHOWN).collect::<Vec<_>>().join(", ");
+    match names.len().saturating_sub(MAX_SHOWN) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+/// `None` if the name is among them, or there are none.
+pub fn instead_of<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Option<String> {
+    let names: BTreeSet<_> = names.filter(|name| !name.is_empty()).collect();
+    let likeness = |name: &str| strsim::normalized_damerau_levenshtein(&wanted.to_lowercase(), name);
+    let nearest = names.iter().copied().max_by(|left, right| likeness(left).total_cmp(&likeness(right)))?;
+    match nearest {
+        _ if names.contains(wanted) => None,
+        _ if likeness(nearest) >= NEAR => Some(format!("did you mean {nearest}?")),
+        _ => Some(format!("there are {}", some_of(names.into_iter()))),
+    }
+}
+
+/// For the first flag that names what none of the streams has.
+pub fn for_choice(choice: &Choice, streams: &[StreamRow]) -> Option<String> {
+    let check = |what: &str, wanted: Option<&str>, of: fn(&StreamRow) -> Option<&str>| {
+        Some(format!("it has no {what} {}; {}", wanted?, instead_of(wanted?, streams.iter().filter_map(of))?))
+    };
+    let pod = choice.pod.as_deref().filter(|pod| streams.iter().all(|stream| stream.pod_uid != *pod));
+    let has_role =
+        |role: &str| streams.iter().flat_map(|stream| &stream.role).any(|own| own.eq_ignore_ascii_case(role));
+    check("pod", pod, |stream| Some(&stream.pod))
+        .or_else(|| check("container", choice.container.as_deref(), |stream| Some(&stream.container)))
+        .or_else(|| check("step", choice.step.as_deref(), |stream| stream.step.as_deref()))
+        .or_else(|| {
+            check("role", choice.role.as_deref().filter(|role| !has_role(role)), |stream| stream.role.as_deref())
+        })
+}
