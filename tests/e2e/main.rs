@@ -13,6 +13,7 @@ mod install;
 mod kinds;
 mod lifecycle;
 mod order;
+mod ray_files;
 mod refusals;
 mod stores;
 mod workloads;

@@ -7,6 +7,8 @@ pub enum Error {
     Location { location: String, problem: String },
     #[error("another operator is writing to {}; stop it, or give this one its own folder", .0.display())]
     Locked(PathBuf),
+    #[error("{} is gone: bring the store's folder back, or restart the operator to begin a new one", .0.display())]
+    Vanished(PathBuf),
     #[error("{}: {problem}", path.display())]
     File { path: PathBuf, problem: io::Error },
     #[error("{0}")]

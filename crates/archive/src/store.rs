@@ -17,6 +17,7 @@ use object_store::{ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
 use url::Url;
 
 use crate::Error;
+use crate::layout::ROOT;
 
 /// One finished request, for metrics.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +31,8 @@ pub struct Request {
 pub struct Store {
     objects: Arc<dyn ObjectStore>,
     folder: Option<PathBuf>,
+    /// A file whose absence shows that the folder is not the one that we began to write to.
+    marker: Option<Arc<std::path::Path>>,
     observer: Arc<dyn Fn(Request) + Send + Sync>,
 }
 
@@ -59,7 +62,18 @@ impl Store {
     }
 
     pub(crate) fn over(objects: Arc<dyn ObjectStore>, folder: Option<PathBuf>) -> Self {
-        Self { objects, folder, observer: Arc::new(|_| ()) }
+        Self { objects, folder, marker: None, observer: Arc::new(|_| ()) }
+    }
+
+    /// From now on, a folder that is unmounted or moved counts as a store that is down. Otherwise it would be made
+    /// anew, and what went into it would be lost when the real one came back.
+    pub(crate) fn pinned(self) -> Result<Self, Error> {
+        let Some(root) = self.folder.as_ref().map(|folder| folder.join(ROOT)) else { return Ok(self) };
+        let marker = root.join(".store");
+        if !marker.exists() {
+            std::fs::create_dir_all(root).and_then(|()| std::fs::write(&marker, "")).map_err(Error::file(&marker))?;
+        }
+        Ok(Self { marker: Some(marker.into()), ..self })
     }
 
     pub fn observed_by(self, observer: impl Fn(Request) + Send + Sync + 'static) -> Self {
@@ -76,7 +90,10 @@ impl Store {
         request: impl Future<Output = object_store::Result<T>>,
     ) -> Result<T, Error> {
         let start = Instant::now();
-        let result = request.await.map_err(Error::from);
+        let result = match self.marker.as_deref().filter(|marker| !marker.exists()) {
+            Some(marker) => Err(Error::Vanished(marker.into())),
+            None => request.await.map_err(Error::from),
+        };
         let failed = result.as_ref().is_err_and(|error| operation != "get" || !error.is_not_found());
         (self.observer)(Request { operation, took: start.elapsed(), failed });
         result

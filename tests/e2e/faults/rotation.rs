@@ -78,7 +78,7 @@ async fn lines_that_rotate_away_unread_leave_a_gap() {
     let mut operator = test.start_operator().await;
     let [resumed, late] = ["resumed", "late"].map(|name| Numbered::new(name, 1000));
     // A log that was never read shows its rotation only by starting late and fast.
-    let last = OVER_THE_LIMIT + 1500;
+    let last = OVER_THE_LIMIT + 4500;
     let script = |lines: &Numbered| {
         let [first, missed, served] = [1..=10, 11..=OVER_THE_LIMIT, OVER_THE_LIMIT + 1..=last].map(|n| lines.burst(n));
         format!("{first}; await away; {missed}; sleep 5; await rotated; {served}")

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{object, places};
-use crate::harness::{Scenario, container, eventually};
+use crate::harness::{Scenario, batch, container, eventually};
 
 /// All that the store and its spool hold, other than lines.
 fn stored_facts(test: &Scenario) -> String {
@@ -44,4 +44,22 @@ async fn a_broken_edit_leaks_no_message_and_a_longer_retention_reaches_earlier_r
     wait_stored(r#""released":true"#).await;
     test.patch(&collection, json!({"spec": {"retention": "100d"}})).await;
     wait_stored(r#""retentionSeconds":8640000"#).await;
+}
+
+#[tokio::test]
+async fn a_spec_broken_while_the_operator_is_down_leaves_no_stream_live() {
+    let test = Scenario::new().await;
+    let mut operator = test.start_operator().await;
+    let job = test.create(batch::job("train", test.script("echo one; await end; echo two"))).await;
+    let collection = test.collect(&job).await;
+    test.wait_status("train", "a line", |status| status.totals.lines == 1).await;
+    operator.terminate().await;
+    test.patch(&collection, json!({"spec": {"redact": ["("]}})).await;
+    operator.start().await;
+    test.wait_status("train", "a gap for the pause", |status| status.totals.gaps == 1).await;
+
+    test.release("end");
+    test.patch(&collection, json!({"spec": {"redact": []}})).await;
+    assert_eq!(test.wait_phase("train", "Complete").await.totals.gaps, 0);
+    assert_eq!(operator.logs("train", &[]).await, "one\ntwo\n");
 }

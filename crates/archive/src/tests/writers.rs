@@ -144,3 +144,23 @@ async fn a_second_writer_on_one_folder_is_refused_whatever_its_spool() {
     let second = Depot::open(store(folder.path()), Some(spool.path()), first.limits().clone());
     assert!(matches!(second, Err(Error::Locked(_))));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_folder_that_vanishes_is_waited_for_and_not_made_anew() {
+    let folder = tempfile::tempdir().unwrap();
+    let (root, aside) = (folder.path().join("v1"), folder.path().join("aside"));
+    let depot = depot(store(folder.path()), None);
+    let run = open(&depot).await;
+    depot.collection(&collection()).set_max_size(512 << 10);
+    write_up_to(&run, 3000, 100).await;
+    until(|| !files(folder.path(), ".zst").is_empty() && !depot.collection(&collection()).is_busy()).await;
+
+    std::fs::rename(&root, &aside).unwrap();
+    write_up_to(&run, 6000, 100).await;
+    until(|| depot.collection(&collection()).health() == Health::Failing).await;
+    assert!(!root.exists());
+
+    std::fs::rename(&aside, &root).unwrap();
+    finish(&depot, &run).await;
+    read(store(folder.path())).await.assert_whole(6000);
+}

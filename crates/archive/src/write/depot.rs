@@ -82,6 +82,7 @@ impl Depot {
     /// Takes the spool, and starts to store whatever an earlier process left in it. It does not wait for the store.
     pub fn open(store: Store, spool: Option<&Path>, limits: Limits) -> Result<Self, Error> {
         let (spool, _locks) = Spool::claim(spool, store.folder())?;
+        let store = store.pinned()?;
         let budget = Mutex::new(Budget::new(limits.spool_bytes));
         let (space_freed, registry, usage, lanes, flushing, uploaders) = Default::default();
         let shared =

@@ -6,8 +6,11 @@ use logcollection_analysis::{ObjectKind, Workload};
 use logcollection_api::{LogCollection, Retention, Settings, Target};
 use logcollection_archive::RunInfo;
 
-use crate::follow::mask;
+use crate::follow::{MASK, mask};
 use crate::status::Obstacle;
+
+/// The kubelet keeps a message's last 2 or 4 KiB, so its first line may be the end of a secret that no pattern knows.
+const MAY_BE_CUT_BYTES: usize = 2000;
 
 #[derive(Clone)]
 pub struct Plan {
@@ -65,7 +68,11 @@ impl Plan {
             text.clear();
         } else if let Some(redact) = &self.settings.redact {
             let masked = |line: &str| String::from_utf8_lossy(&mask(Some(redact), line.as_bytes())).into_owned();
-            *text = text.split('\n').map(masked).collect::<Vec<_>>().join("\n");
+            let mut lines: Vec<String> = text.split('\n').map(masked).collect();
+            if text.len() >= MAY_BE_CUT_BYTES {
+                lines[0] = String::from_utf8_lossy(MASK).into_owned();
+            }
+            *text = lines.join("\n");
         }
     }
 
@@ -91,6 +98,14 @@ mod tests {
         let mut text = "start\npassword: hunter2\nuse token=hunter2\nend\n".to_owned();
         plan(json!({"redact": ["^password: .*", r"token=\S+$"]})).mask(&mut text);
         assert_eq!(text, "start\n[REDACTED]\nuse [REDACTED]\nend\n");
+    }
+
+    #[test]
+    fn a_first_line_that_the_kubelet_may_have_cut_is_masked_whole() {
+        let rest = "a line\n".repeat(290);
+        let mut text = format!("ken=hunter2\n{rest}");
+        plan(json!({"redact": [r"token=\S+"]})).mask(&mut text);
+        assert_eq!(text, format!("[REDACTED]\n{rest}"));
     }
 
     #[test]

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use logcollection_analysis::Workload;
-use logcollection_api::{GapReason, NotCollected, Outcome};
-use logcollection_archive::{Batch, Ending, Fact, Gap, RunInfo, RunWriter, StreamKey};
+use logcollection_api::{GapReason, NotCollected, Outcome, StreamState};
+use logcollection_archive::{Batch, CollectionWriter, Ending, Fact, Gap, RunInfo, RunWriter, StreamKey};
 
 use super::plan::Plan;
 
@@ -63,14 +63,24 @@ pub fn release(writer: &RunWriter, now: Timestamp) {
     if facts.run.uid.is_empty() {
         return;
     }
-    for (key, _) in facts.streams.iter().filter(|(_, stream)| stream.absence.is_none()) {
-        suspend(writer, key, now);
-    }
+    suspend_all(writer, now);
     writer.record(Fact::Run(RunInfo {
         released: true,
         retained_from: facts.run.retained_from.or(Some(now)),
         ..facts.run.clone()
     }));
+}
+
+/// For a collection that nothing can follow. The runs that it returns have to be kept open until it is called again.
+pub fn suspend_live_runs(archive: &CollectionWriter, now: Timestamp) -> Vec<RunWriter> {
+    let live = archive.summaries().into_iter().filter(|(_, run)| run.streams_in(StreamState::Live) > 0);
+    live.map(|(id, _)| archive.open(&id)).inspect(|writer| suspend_all(writer, now)).collect()
+}
+
+fn suspend_all(writer: &RunWriter, now: Timestamp) {
+    for (key, _) in writer.facts().streams.iter().filter(|(_, stream)| stream.absence.is_none()) {
+        suspend(writer, key, now);
+    }
 }
 
 /// Marks a stream that has not ended as no longer read.

@@ -17,7 +17,7 @@ use super::Context;
 use super::collector::Collector;
 use super::followers::Equipment;
 use super::plan::Plan;
-use super::run_info::release;
+use super::run_info::{release, suspend_live_runs};
 use crate::controller::set_finalizer;
 use crate::follow::Pace;
 use crate::metrics::Series;
@@ -120,6 +120,7 @@ async fn collect(
     let (mut collector, mut invalid, mut generation): (Option<Collector>, _, _) = (None, None, None);
     let (mut catalog, mut has_catalog) = (pin!(archive.load_catalog()), false);
     let (started, mut informed, mut tick_at) = (Instant::now(), false, Instant::now());
+    let mut _unattended = Vec::new();
     loop {
         let collection = declared.borrow_and_update().clone();
         if collection.metadata.deletion_timestamp.is_some() && collection.spec.deletion_policy == DeletionPolicy::Delete
@@ -149,6 +150,7 @@ async fn collect(
                 collector.tick().await.into_iter().for_each(|(run, finding)| reporter.announce(&run, &finding));
                 (progress, rest) = (collector.progress(), rest.min(collector.rest(Timestamp::now())));
             }
+            _unattended = if collector.is_none() { suspend_live_runs(archive, Timestamp::now()) } else { Vec::new() };
             progress.obstacle = invalid.clone().or(progress.obstacle);
             let (health, busy) = (archive.health(), archive.is_busy());
             let watches_ready = progress.obstacle.is_some() || collector.as_ref().is_some_and(Collector::is_informed);

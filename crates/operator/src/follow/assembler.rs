@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use logcollection_archive::{Batch, Cursor, Gap, Output};
 use regex::bytes::{NoExpand, Regex};
 
-const MASK: &[u8] = b"[REDACTED]";
+pub const MASK: &[u8] = b"[REDACTED]";
 const PIECE_BYTES: usize = 64 << 10;
 /// So much of an unfinished line is held back, so that neither a secret nor a notice is split between records.
 const HELD_BYTES: usize = 16 << 10;

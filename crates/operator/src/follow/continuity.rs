@@ -5,18 +5,23 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use logcollection_api::GapReason;
 use logcollection_archive::Cursor;
+use tokio::time::Instant;
 
 use super::assembler::OpenLine;
 use super::follower::{Follower, Handover};
-use super::instance::{Life, Rival, Slot};
+use super::instance::{Life, Rival, Slot, Standing};
 use super::probe;
 use super::source::{Query, Source, SourceError};
 use super::tracker::{JITTER, LEAP, Skipped, Tracker};
 
+/// The precision of a status's times.
+const SECOND: SignedDuration = SignedDuration::from_secs(1);
 /// How far the API server may lag behind a kubelet that it can reach.
 const STATUS_LAG: Duration = Duration::from_millis(500);
 /// How soon after a follow ends the status shows the exit that ended it.
 const EXIT_LAG: Duration = Duration::from_secs(4);
+/// How long a sign of a restart that could have another cause keeps us from a log.
+const DOUBT: Duration = Duration::from_secs(20);
 /// A first line that takes this long to come was not in the file when we asked.
 const LIVE_WAIT: Duration = Duration::from_secs(1);
 /// A shorter line may equal the end of the line before it by chance.
@@ -35,7 +40,7 @@ pub struct Abandon;
 
 impl<S: Source> Follower<S> {
     /// Confirms that the response to `query` is our container's. `time` is that of a line in it.
-    pub(super) async fn confirm_instance(&mut self, query: Query, time: Option<Timestamp>) -> Result<(), Abandon> {
+    async fn confirm_instance(&mut self, query: Query, time: Option<Timestamp>) -> Result<(), Abandon> {
         let asked = if query.previous { Slot::Previous } else { Slot::Current };
         let mut rival = self.rival(asked).await?;
         if rival == Rival::Imminent {
@@ -54,6 +59,34 @@ impl<S: Source> Follower<S> {
         ours.then_some(()).ok_or(Abandon)
     }
 
+    /// As `confirm_instance`, for a stream with no line yet. The status may lag by a whole restart, so the kubelet is
+    /// asked as well: if its previous run of the container is ours, the response is a later one's.
+    pub(super) async fn confirm_first(&mut self, query: Query, time: Option<Timestamp>) -> Result<(), Abandon> {
+        self.confirm_instance(query, time).await?;
+        let Standing { may_restart, started, finished, .. } = self.known;
+        let after_exit = time.zip(finished).map(|(time, finished)| time.duration_since(finished));
+        let is_first_run = self.instance.restart == 0;
+        let doubtful = match after_exit {
+            _ if !may_restart => false,
+            Some(after_exit) if after_exit < SECOND => false,
+            _ if query.previous => after_exit > Some(JITTER + SECOND),
+            _ => match probe::head(&self.source, true).await {
+                Err(SourceError::Failed(_)) => true,
+                Err(_) => false,
+                Ok(None) => is_first_run,
+                Ok(Some(head)) => match started.map(|started| head.duration_since(started)) {
+                    Some(late) if late.is_negative() => false,
+                    // A source that ignores `previous` shows the same line both times.
+                    Some(late) if Some(head) != time && (is_first_run || late >= SECOND) => return Err(Abandon),
+                    _ => true,
+                },
+            },
+        };
+        (!doubtful || self.doubted_since.get_or_insert_with(Instant::now).elapsed() >= DOUBT)
+            .then_some(())
+            .ok_or(Abandon)
+    }
+
     async fn rival(&self, asked: Slot) -> Result<Rival, Abandon> {
         Ok(self.instance.rival(self.source.pod().await.map_err(|_| Abandon)?.as_ref(), asked))
     }
@@ -61,16 +94,15 @@ impl<S: Source> Follower<S> {
     /// The stream's first line.
     pub(super) async fn start(&mut self, query: Query, tracker: &mut Tracker, waited: Duration) -> Result<(), Abandon> {
         let place = tracker.place();
-        self.confirm_instance(query, Some(place.time).filter(|time| *time > Timestamp::UNIX_EPOCH)).await?;
+        self.confirm_first(query, Some(place.time).filter(|time| *time > Timestamp::UNIX_EPOCH)).await?;
         // The API shows no trace of a rotation. But a log that begins late, at a rate that would have filled a file
         // by then, has most likely had one.
-        let second = SignedDuration::from_secs(1);
-        let silence = self.known.started.map(|started| place.time.duration_since(started) - second);
+        let silence = self.known.started.map(|started| place.time.duration_since(started) - SECOND);
         let met_before =
             self.seam.replace(Seam { time: place.time, cut_line: None }).is_some_and(|seam| seam.time == place.time);
         if !met_before && self.began_unwatched(Some(place.time)) {
             self.mark_gap(GapReason::Suspended, self.known.started, Some(place.time));
-        } else if let Some(silence) = silence.filter(|silence| *silence >= second && waited < LIVE_WAIT && !met_before)
+        } else if let Some(silence) = silence.filter(|silence| *silence >= SECOND && waited < LIVE_WAIT && !met_before)
             && probe::would_rotate_within(&self.source, query.previous, silence).await == Ok(true)
         {
             self.mark_gap(GapReason::Rotated, self.known.started, Some(place.time));

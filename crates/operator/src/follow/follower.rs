@@ -84,6 +84,7 @@ pub struct Follower<S> {
     /// The last standing while the container could still be asked for.
     pub(super) known: Standing,
     pub(super) exit_seen: Option<Instant>,
+    pub(super) doubted_since: Option<Instant>,
     /// Why we fell behind, if that was our own doing.
     pub(super) cause: Option<GapReason>,
     pub(super) handover: Option<Handover>,
@@ -124,6 +125,7 @@ impl<S: Source> Follower<S> {
             gathering_since: None,
             known: Standing::default(),
             exit_seen: None,
+            doubted_since: None,
             cause: None,
             handover: None,
             seam: None,
@@ -262,7 +264,7 @@ impl<S: Source> Follower<S> {
     async fn seal(&mut self, standing: Standing, query: Query, finish: Finish, agreeing: u32) -> Result<Next, Refusal> {
         match self.cursor() {
             _ if finish.joined => {}
-            None if self.confirm_instance(query, None).await.is_err() => return Ok(Next::Backoff),
+            None if self.confirm_first(query, None).await.is_err() => return Ok(Next::Backoff),
             None if standing.life == Life::Exited && self.began_unwatched(standing.finished) => {
                 self.mark_gap(GapReason::Suspended, standing.started, standing.finished)
             }

@@ -17,7 +17,7 @@ mod tests;
 mod throttle;
 mod tracker;
 
-pub use assembler::{Assembler, OpenLine, mask};
+pub use assembler::{Assembler, MASK, OpenLine, mask};
 pub use follower::{Counters, Follower, Trouble};
 pub use instance::{Instance, Slot, Standing, restart_of_last};
 pub use kubelet::Kubelet;

@@ -37,6 +37,8 @@ pub enum Fault {
 pub struct Node {
     /// The last is the live one.
     pub files: Vec<Vec<Written>>,
+    /// What `previous=true` gets.
+    pub previous: Option<Vec<Written>>,
     pub pod: Option<Pod>,
     pub exited: bool,
     pub faults: Vec<Fault>,
@@ -57,6 +59,7 @@ impl Model {
         let start = Instant::now();
         let node = Node {
             files: vec![Vec::new()],
+            previous: None,
             pod: None,
             exited: false,
             faults: Vec::new(),
@@ -166,6 +169,9 @@ impl Source for Model {
         (node.requests, node.follows) = (node.requests + 1, node.follows + usize::from(query.follow));
         if Instant::now() < node.down_until {
             return Err(SourceError::Failed("500".into()));
+        } else if let Some(previous) = node.previous.as_ref().filter(|_| query.previous) {
+            let line = |line: &Written| [format!("{:.9} ", line.time).as_bytes(), &line.text, b"\n"].concat();
+            return Ok(futures::stream::iter([Ok(Bytes::from_iter(previous.iter().flat_map(line)))]).boxed());
         } else if node.pod.is_none() || query.previous {
             return Err(SourceError::Absent("404".into()));
         }

@@ -13,6 +13,8 @@ use super::splitter::{Piece, Splitter, Start};
 const DEADLINE: Duration = Duration::from_secs(20);
 /// A tenth of the size at which kubelets rotate by default.
 const RATE_SAMPLE_BYTES: u64 = 1 << 20;
+/// Output that is both smaller and briefer than this is one burst, such as a dump after a long set-up, and no rate.
+const BURST: (u64, SignedDuration) = (4 << 20, SignedDuration::from_secs(1));
 
 /// `None` if the response ends before `visit` has its answer.
 async fn scan<T>(
@@ -82,8 +84,10 @@ pub async fn would_rotate_within(
     let visit = |piece: &Piece| {
         bytes += piece.text.len() as u64 + piece.start.map_or(0, |_| LINE_OVERHEAD);
         match time_of(piece).map(|now| now.duration_since(*first.get_or_insert(now))) {
-            Some(span) if span > time / 10 => ControlFlow::Break(false),
-            _ if bytes >= RATE_SAMPLE_BYTES => ControlFlow::Break(true),
+            Some(span) if span > time / 10 * (1 + bytes / RATE_SAMPLE_BYTES) as i32 => ControlFlow::Break(false),
+            span if bytes >= BURST.0 || (bytes >= RATE_SAMPLE_BYTES && span >= Some(BURST.1)) => {
+                ControlFlow::Break(true)
+            }
             _ => ControlFlow::Continue(()),
         }
     };

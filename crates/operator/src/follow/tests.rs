@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use logcollection_analysis::{Container, Termination};
 use logcollection_api::GapReason;
 use logcollection_archive::{Batch, Ending, Entry, Gap, StreamKey};
 use prometheus::IntCounter;
@@ -341,5 +342,65 @@ async fn a_suspension_from_the_start_keeps_its_gap_unless_the_logs_start_is_stil
         world.start();
         let stored = world.finish(false, false).await;
         assert_eq!(world.check(&stored), gaps, "{steps:?}");
+    }
+}
+
+impl World {
+    fn change_container(&self, change: impl FnOnce(&mut Container)) {
+        change(&mut self.model.node.lock().unwrap().pod.as_mut().unwrap().containers[0]);
+        self.publish();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_status_that_lags_a_whole_restart_gets_no_line_of_the_next_run() {
+    let mut world = World::unwatched(Bench::new().await, true);
+    world.change_container(|container| container.may_restart = true);
+    world.take(Step::Print(1)).await;
+    {
+        let mut node = world.model.node.lock().unwrap();
+        node.previous = Some(std::mem::take(&mut node.files[0]));
+    }
+    let finished_at = Some(world.model.now());
+    sleep(Duration::from_secs(1)).await;
+    world.write(world.model.now(), b"of the next run", true);
+    world.start();
+    sleep(Duration::from_secs(60)).await;
+
+    world.change_container(|container| {
+        let container_id = container.container_id.replace("next".into());
+        container.last_termination = Some(Termination { container_id, finished_at, ..Termination::default() });
+        container.restart_count = 1;
+    });
+    world.follower.take().unwrap().await.unwrap();
+    assert_eq!(world.bench.raw(&key()).await, [&world.printed[0][..], b"\n"].concat());
+    assert_eq!(world.bench.run.position(&key()).ending, Some(Ending::Finished));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_that_ignores_previous_is_read_all_the_same() {
+    let mut world = World::unwatched(Bench::new().await, true);
+    world.change_container(|container| container.may_restart = true);
+    world.take(Step::Print(1)).await;
+    {
+        let mut node = world.model.node.lock().unwrap();
+        node.previous = Some(node.files[0].clone());
+    }
+    world.start();
+    sleep(Duration::from_secs(30)).await;
+    assert_eq!(world.bench.run.position(&key()).lines, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_log_that_begins_late_has_a_gap_only_if_it_is_a_flood() {
+    for (lines, gaps) in [(8, 0), (25, 1)] {
+        let mut world = World::unwatched(Bench::new().await, true);
+        sleep(Duration::from_secs(8)).await;
+        for _ in 0..lines {
+            world.take(Step::PrintHuge).await;
+        }
+        world.start();
+        let stored = world.finish(false, false).await;
+        assert_eq!(world.check(&stored), gaps);
     }
 }
