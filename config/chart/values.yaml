@@ -30,6 +30,35 @@ logFormat: json
 # More variables, as in a pod. Each of the operator's flags has one, such as LOGCOLLECTION_MAX_RETENTION.
 env: []
 
+# A DaemonSet that reads the nodes' log files, in the privileged namespace logcollection-agent. See docs/agent.md.
+agent:
+  enabled: false
+  # The kubelet's podLogsDir.
+  logDir: /var/log/pods
+  # Such as LOGCOLLECTION_MAX_HELD.
+  env: []
+  resources:
+    requests: {cpu: 20m, memory: 32Mi}
+    limits: {memory: 256Mi}
+  # With SELinux, add seLinuxOptions of a type that may read the logs.
+  podSecurityContext:
+    runAsUser: 0
+    runAsGroup: 0
+    seccompProfile:
+      type: RuntimeDefault
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations:
+    - operator: Exists
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+          - matchExpressions:
+              - {key: type, operator: NotIn, values: [virtual-kubelet]}
+              - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+  priorityClassName: ""
+
 monitoring:
   # A ServiceMonitor, a PrometheusRule and a Grafana dashboard. Needs the Prometheus Operator's definitions.
   enabled: false

@@ -82,6 +82,17 @@ groups:
           command: kubectl logcollection list -A
           runbook: docs/alerts.md#logcollectionvolumefilling
 
+      - alert: LogCollectionAgentUnreachable
+        expr: max(logcollection_unreachable_agents) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The operator cannot reach a node agent.
+          description: "Nodes that are read through pods/log instead, which can lose lines: {{ $value }}."
+          command: kubectl get pods -n logcollection-agent -o wide
+          runbook: docs/alerts.md#logcollectionagentunreachable
+
       - alert: LogCollectionOperatorAbsent
         expr: absent(logcollection_ready == 1)
         for: 5m

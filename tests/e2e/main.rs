@@ -3,6 +3,7 @@
 mod harness;
 
 mod access;
+mod agent;
 mod attempts;
 mod examples;
 mod export;

@@ -9,6 +9,10 @@ app.kubernetes.io/name: logcollection
 app.kubernetes.io/component: operator
 {{- end }}
 
+{{- define "logcollection.image" -}}
+{{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+{{- end }}
+
 {{/*
 Prints the objects of a file in files/, moved to the release's namespace.
 Takes a list: the root context, the file's name, and metadata to add to each object.

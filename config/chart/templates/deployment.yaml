@@ -28,7 +28,7 @@ spec:
       securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
         - name: operator
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ include "logcollection.image" . }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [run]
           workingDir: /var/lib/logcollection
@@ -40,6 +40,10 @@ spec:
             {{- with .Values.namespaces }}
             - name: LOGCOLLECTION_NAMESPACE
               value: {{ join "," . | quote }}
+            {{- end }}
+            {{- if .Values.agent.enabled }}
+            - name: LOGCOLLECTION_AGENT_NAMESPACE
+              value: logcollection-agent
             {{- end }}
             {{- with .Values.env }}
             {{- toYaml . | nindent 12 }}

@@ -7,6 +7,7 @@
 
 mod chunk;
 mod commit;
+mod cursor;
 mod error;
 mod facts;
 mod history;
@@ -22,10 +23,11 @@ mod summary;
 mod tests;
 mod write;
 
+pub use cursor::{Cursor, FilePosition, NodeCursor, Unstored};
 pub use error::Error;
 pub use facts::{Absence, Fact, Facts, RunInfo, StreamFacts, StreamKey};
 pub use layout::{CollectionId, RunId};
-pub use log::{Batch, Cursor, Ending, Gap, Position};
+pub use log::{Batch, Ending, Gap, Position};
 pub use read::{Archive, Entry, Merged, Seek, StreamReader};
 pub use record::{Output, Record, Records, StampParser};
 pub use run::{Run, Stream};

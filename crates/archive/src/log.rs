@@ -4,27 +4,10 @@ use jiff::Timestamp;
 use logcollection_api::GapReason;
 use serde::{Deserialize, Serialize};
 
-use crate::Records;
+use crate::{Cursor, Records};
 
 /// Past this many gaps in a stream, a new one widens the last of its reason.
 const MAX_GAPS: usize = 100;
-
-/// The last stored line's place in its source. It never depends on text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Cursor {
-    pub time: Timestamp,
-    /// How many earlier lines carry the same time.
-    pub ordinal: u64,
-    /// The latest time stored so far, as times can go backwards.
-    pub latest: Timestamp,
-    /// How many of the source's bytes of this line are stored, if not all are.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub partial: Option<u64>,
-    /// The byte position, where the source has one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub offset: Option<u64>,
-}
 
 /// Output that may be missing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

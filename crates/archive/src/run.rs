@@ -11,7 +11,7 @@ use crate::commit::{Commit, Stored};
 use crate::facts::Subject;
 use crate::log::{Extent, add_gap};
 use crate::spool::{Segment, SegmentId};
-use crate::{Absence, Ending, Error, Fact, Facts, Gap, Position, RunId, RunInfo, StreamFacts, StreamKey};
+use crate::{Absence, Cursor, Ending, Error, Fact, Facts, Gap, Position, RunId, RunInfo, StreamFacts, StreamKey};
 
 #[derive(Debug)]
 pub struct Run {
@@ -43,6 +43,7 @@ pub struct Stream {
     pub earliest: Option<Timestamp>,
     pub latest: Option<Timestamp>,
     pub gaps: Vec<Gap>,
+    pub cursor: Option<Cursor>,
 }
 
 impl Run {
@@ -120,6 +121,7 @@ impl Run {
             earliest: extent.earliest,
             latest: extent.latest,
             gaps,
+            cursor: position.cursor,
         }
     }
 

@@ -1,4 +1,4 @@
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -20,6 +20,8 @@ pub struct Cli {
 pub enum Command {
     /// Run the operator, in a pod or against the current kubeconfig
     Run(RunOptions),
+    /// Serve this node's log files to the operator
+    Agent(AgentOptions),
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -64,6 +66,47 @@ pub struct RunOptions {
     /// Logs held open on one node; the rest are polled. Each takes an inotify instance there
     #[arg(long, env = "LOGCOLLECTION_MAX_FOLLOWS_PER_NODE", value_name = "N", default_value = "100")]
     pub max_follows_per_node: u16,
+    /// Read from the node agents that run in this namespace [default: use only pods/log]
+    #[arg(long, env = "LOGCOLLECTION_AGENT_NAMESPACE", value_name = "NS", value_parser = namespace)]
+    pub agent_namespace: Option<String>,
+}
+
+#[derive(Args)]
+pub struct AgentOptions {
+    /// The kubelet's podLogsDir
+    #[arg(long, env = "LOGCOLLECTION_LOG_DIR", value_name = "DIR", default_value = "/var/log/pods")]
+    pub log_dir: PathBuf,
+    /// The address that the operator reads from, over TLS
+    #[arg(long, env = "LOGCOLLECTION_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8082")]
+    pub listen: SocketAddr,
+    /// The address of /metrics, /healthz and /readyz
+    #[arg(long, env = "LOGCOLLECTION_METRICS_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8080")]
+    pub metrics_listen: SocketAddr,
+    /// The name of this node
+    #[arg(long, env = "LOGCOLLECTION_NODE", value_name = "NAME")]
+    pub node: String,
+    /// Where the operator can reach this agent
+    #[arg(long, env = "LOGCOLLECTION_POD_IP", value_name = "IP")]
+    pub pod_ip: IpAddr,
+    /// This agent's pod, with which its Lease is deleted
+    #[arg(long, env = "LOGCOLLECTION_POD_NAME", value_name = "NAME", requires = "pod_uid")]
+    pub pod_name: Option<String>,
+    /// That pod's UID
+    #[arg(long, env = "LOGCOLLECTION_POD_UID", value_name = "UID", requires = "pod_name")]
+    pub pod_uid: Option<String>,
+    /// Whoever can write Leases in this namespace may read from the agent
+    #[arg(long, env = "LOGCOLLECTION_OPERATOR_NAMESPACE", value_name = "NS", value_parser = namespace)]
+    #[arg(default_value = "logcollection-system")]
+    pub operator_namespace: String,
+    /// The most disk that is kept in use by files that the kubelet has removed
+    #[arg(long, env = "LOGCOLLECTION_MAX_HELD", value_name = "SIZE", default_value = "1Gi", value_parser = size)]
+    pub max_held: u64,
+    /// The longest that such a file is kept
+    #[arg(long, env = "LOGCOLLECTION_MAX_HOLD_TIME", value_name = "DURATION", default_value = "30m", value_parser = duration)]
+    pub max_hold_time: Duration,
+    /// The kubelet's containerLogMaxFiles, which tells whether a log's start may be gone
+    #[arg(long, env = "LOGCOLLECTION_MAX_FILES", value_name = "N", default_value = "5")]
+    pub max_files: usize,
 }
 
 // Zero often means "no limit" elsewhere. Here it would stop collection or delete logs.

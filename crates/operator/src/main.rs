@@ -1,13 +1,16 @@
 //! `logcollection-operator`. `ARCHITECTURE.md` shows how the modules fit together.
 
 mod access;
+mod agent;
 mod cli;
 mod collect;
 mod controller;
 mod follow;
 mod janitor;
 mod metrics;
+mod node_logs;
 mod probes;
+mod process;
 mod ray_files;
 mod run;
 mod status;
@@ -25,7 +28,7 @@ use tracing_subscriber::EnvFilter;
 use cli::{Cli, Command, LogFormat};
 
 fn main() -> ExitCode {
-    let Cli { command: Command::Run(options), log_format } = Cli::parse();
+    let Cli { command, log_format } = Cli::parse();
     let filter =
         EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info,kube=off,object_store=warn"));
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
@@ -34,7 +37,10 @@ fn main() -> ExitCode {
         LogFormat::Json => logs.json().flatten_event(true).init(),
     }
     let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
-        let result = runtime.block_on(run::run(options));
+        let result = match command {
+            Command::Run(options) => runtime.block_on(run::run(options)),
+            Command::Agent(options) => runtime.block_on(agent::run(options)),
+        };
         // A write to a hung disk must not hold up the exit.
         runtime.shutdown_background();
         result

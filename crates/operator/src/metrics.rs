@@ -35,9 +35,10 @@ pub struct Metrics {
     ready: IntGauge,
     spool_bytes: IntGauge,
     pub spool_capacity: IntGauge,
+    pub unreachable_agents: IntGauge,
 }
 
-fn register<C: Collector + Clone + 'static>(registry: &Registry, metric: C) -> prometheus::Result<C> {
+pub fn register<C: Collector + Clone + 'static>(registry: &Registry, metric: C) -> prometheus::Result<C> {
     registry.register(Box::new(metric.clone())).map(|()| metric)
 }
 
@@ -72,6 +73,7 @@ impl Metrics {
             ready: register(&registry, IntGauge::new("ready", "1 once LogCollections have been listed")?)?,
             spool_bytes: register(&registry, IntGauge::new("spool_bytes", "Bytes of lines that wait for the store")?)?,
             spool_capacity: register(&registry, IntGauge::new("spool_capacity_bytes", "The value of --spool-size")?)?,
+            unreachable_agents: register(&registry, IntGauge::new("unreachable_agents", "Agents that do not answer")?)?,
             registry,
         };
         // A counter that first appears at 1 shows no increase.

@@ -4,31 +4,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context as _;
-use kube::{Client, Config};
+use kube::Client;
 use logcollection_archive::{Depot, Limits, Store};
-use rustix::process::{Resource, getrlimit, setrlimit};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::cli::RunOptions;
 use crate::collect::Context;
 use crate::follow::{FollowSlots, Pace};
 use crate::metrics::{Metrics, signed};
+use crate::node_logs::Agents;
 use crate::supervisor::Supervisor;
 use crate::watch::{self, Feeds};
-use crate::{access, controller, janitor, probes};
+use crate::{access, controller, janitor, probes, process};
 
 /// Kubernetes allows 30 s by default; we promise 10.
 const SHUTDOWN: Duration = Duration::from_secs(8);
 const OPENS_PER_SECOND: u32 = 200;
 
 pub async fn run(options: RunOptions) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    // Each live stream holds a socket and a file. If this fails, the soft limit still serves a few hundred.
-    let files = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, rustix::process::Rlimit { current: files.maximum, ..files }).ok();
+    let stop = process::stop_signal()?;
+    process::allow_more_files();
 
-    let mut config = Config::infer().await.context("cannot find a cluster: run in a pod, or set KUBECONFIG")?;
+    let mut config = process::cluster().await?;
     let client = Client::try_from(config.clone()).context("cannot use the cluster's configuration")?;
     // Logs may be silent for hours, but a watch that is has lost its connection.
     config.read_timeout = Some(watch::SILENCE_LIMIT);
@@ -43,6 +40,13 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
     let limits = Limits { spool_bytes, roll_after, max_retention, namespace_quota };
     let depot = Depot::open(store, options.spool.as_deref(), limits)?;
 
+    let agents = match &options.agent_namespace {
+        Some(namespace) => {
+            Some(Arc::new(Agents::start(&watch_client, namespace, metrics.unreachable_agents.clone()).await?))
+        }
+        None => None,
+    };
+
     let context = Arc::new(Context {
         client,
         feeds: Feeds::new(watch_client.clone()),
@@ -50,12 +54,11 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
         metrics,
         opens: Arc::new(Pace::new(OPENS_PER_SECOND)),
         follow_slots: Arc::new(FollowSlots::new(options.max_follows_per_node)),
+        agents,
         shutdown: CancellationToken::new(),
     });
     let supervisor = Arc::new(Supervisor::new(context.clone(), options.namespaces));
-    let listener = tokio::net::TcpListener::bind(options.metrics_listen).await;
-    let listener =
-        listener.with_context(|| format!("cannot listen on {}; set --metrics-listen", options.metrics_listen))?;
+    let listener = process::listen(options.metrics_listen, "--metrics-listen").await?;
     tracing::info!(address = %listener.local_addr()?, "serving metrics");
     let readers = access::start(options.listen, config, depot.archive(), options.read_memory)?;
     tracing::info!(store = options.store, version = env!("CARGO_PKG_VERSION"), "collecting");
@@ -65,8 +68,7 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
         () = controller::run(watch_client, supervisor.clone()) => anyhow::bail!("the watch of LogCollections ended"),
         error = readers => return Err(error),
         () = janitor::run(supervisor.clone()) => {}
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+        () = stop => {}
     }
     tracing::info!("stopping");
     let flush = async {

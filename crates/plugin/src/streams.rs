@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use logcollection_reader::{Choice, StreamRow as Row};
+use logcollection_reader::{Choice, Source, StreamRow as Row};
 
 use crate::catalog::Catalog;
 use crate::console::Console;
@@ -31,6 +31,7 @@ pub async fn run(catalog: &Catalog, Args { name, output, choice }: Args, console
     }
     let several_runs = rows.windows(2).any(|pair| pair[0].run_uid != pair[1].run_uid);
     let repeats_a_name = output::shares_a_name(rows.iter().map(|row| (&row.run, &row.run_uid)));
+    let uses_agents = rows.iter().any(|row| row.source == Some(Source::Agent));
     let columns: [Column<Row>; _] = [
         Column::new("NAMESPACE", |row: &Row| row.namespace.clone()).wide_unless(catalog.spans_namespaces()),
         Column::new("RUN", |row: &Row| row.run.clone()).wide_unless(several_runs),
@@ -51,6 +52,7 @@ pub async fn run(catalog: &Catalog, Args { name, output, choice }: Args, console
         Column::new("LINES", |row| row.lines.to_string()),
         Column::new("SIZE", |row| size(row.bytes)),
         Column::wide("LAST-OUTPUT", |row| time(row.last_output)),
+        Column::new("SOURCE", |row: &Row| cell(row.source)).wide_unless(uses_agents),
         Column::optional("GAPS", gap_reasons),
     ];
     output::print(console.out, output.format, &rows, &columns)

@@ -72,6 +72,26 @@ pub struct Piece {
     /// No newline followed the text.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub partial: bool,
+    /// Known only for lines that came from a node agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Output>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Output {
+    Stdout,
+    Stderr,
+}
+
+impl Output {
+    pub(crate) fn of(record: &logcollection_archive::Record) -> Option<Self> {
+        match record.output {
+            logcollection_archive::Output::Stdout => Some(Self::Stdout),
+            logcollection_archive::Output::Stderr => Some(Self::Stderr),
+            logcollection_archive::Output::Unknown => None,
+        }
+    }
 }
 
 /// Any bytes.

@@ -15,10 +15,10 @@ mod rows;
 mod sieve;
 mod window;
 
-pub use event::{Bookmark, End, Event, Piece, Start, Text};
+pub use event::{Bookmark, End, Event, Output, Piece, Start, Text};
 pub use library::Library;
 pub use log::Log;
 pub use problem::{Problem, Reason};
 pub use query::{Choice, Order, Reading, Scope};
-pub use rows::{CollectionRow, GapRow, InconsistencyRow, Listing, RunRow, StreamRow};
+pub use rows::{CollectionRow, GapRow, InconsistencyRow, Listing, RunRow, Source, StreamRow};
 pub use window::resume_at;

@@ -9,7 +9,9 @@ use logcollection_archive::{Archive, Entry, Merged, Run, Stream, StreamReader};
 
 use crate::sieve::{MAX_CONTEXT_BYTES, Sieve};
 use crate::window::Window;
-use crate::{Bookmark, Choice, End, Event, GapRow, Order, Piece, Problem, Reading, RunRow, Start, StreamRow, Text};
+use crate::{
+    Bookmark, Choice, End, Event, GapRow, Order, Output, Piece, Problem, Reading, RunRow, Start, StreamRow, Text,
+};
 
 const PARALLEL_SEEKS: usize = 8;
 /// A workload that had ended when it was found is stored before its pods are.
@@ -100,8 +102,8 @@ impl Entries {
         };
         Some(match entry {
             Ok(Entry::Record(record)) => {
-                let (number, text) = (next_record - 1, Text(record.bytes));
-                Event::Record(Piece { stream, number, time: record.time, text, partial: !record.ends_line })
+                let (number, output, text) = (next_record - 1, Output::of(&record), Text(record.bytes));
+                Event::Record(Piece { stream, number, time: record.time, text, partial: !record.ends_line, output })
             }
             Ok(Entry::Gap(gap)) => Event::Gap { stream, gap: GapRow::new(&gap) },
             Err(error) => Event::Error { stream, message: error.to_string() },

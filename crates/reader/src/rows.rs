@@ -168,6 +168,24 @@ pub struct StreamRow {
     #[schemars(with = "Option<Time>")]
     pub last_output: Option<Timestamp>,
     pub gaps: Vec<GapRow>,
+    /// Where its last line came from.
+    pub source: Option<Source>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Source {
+    #[serde(rename = "agent")]
+    Agent,
+    #[serde(rename = "pods/log")]
+    PodLog,
+    #[serde(rename = "pods/exec")]
+    PodExec,
+}
+
+impl std::fmt::Display for Source {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
 }
 
 impl StreamRow {
@@ -200,6 +218,11 @@ impl StreamRow {
             first_output: stream.earliest,
             last_output: stream.latest,
             gaps: stream.gaps.iter().map(GapRow::new).collect(),
+            source: stream.cursor.map(|cursor| match cursor.node {
+                Some(_) => Source::Agent,
+                None if facts.file.is_some() => Source::PodExec,
+                None => Source::PodLog,
+            }),
         }
     }
 }

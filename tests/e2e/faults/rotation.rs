@@ -14,12 +14,12 @@ const FLOODS: [(u64, u64); 3] = [(1, 60), (5, 150), (20, 400)];
 const OVER_THE_LIMIT: u64 = 11_000;
 
 /// By default the floods run together, in long lines, and each ends at its first rotation. With
-/// `E2E_FULL_FLOODS=1` they run one by one, to their full size, in lines of 150 bytes.
+/// `E2E_FULL_SIZE=1` they run one by one, to their full size, in lines of 150 bytes.
 #[tokio::test]
 async fn floods_of_1_5_and_20_megabytes_a_second() {
     let test = Scenario::exclusive().await;
     let operator = test.start_operator().await;
-    let full_size = std::env::var_os("E2E_FULL_FLOODS").is_some();
+    let full_size = std::env::var_os("E2E_FULL_SIZE").is_some();
     let floods = FLOODS.map(|(rate, size)| flood(&test, &operator, rate, size, full_size));
     if full_size {
         for flood in floods {

@@ -29,6 +29,18 @@ pub fn program(name: &str) -> PathBuf {
     path
 }
 
+pub const API_SERVER: &str = "https://127.0.0.1:443";
+
+pub fn kubeconfig(server: &str, token: &str, namespace: &str) -> String {
+    let kubeconfig = serde_json::json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "test",
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test", "namespace": namespace}}],
+        "clusters": [{"name": "test", "cluster": {"server": server, "certificate-authority": state().join("pki/ca.crt")}}],
+        "users": [{"name": "test", "user": {"token": token}}],
+    });
+    kubeconfig.to_string()
+}
+
 pub fn admin_kubeconfig() -> Kubeconfig {
     Kubeconfig::read_from(state().join("kubeconfig")).unwrap()
 }

@@ -1,4 +1,4 @@
-//! Scraping the operator.
+//! Scraping the operator and the agent.
 
 use anyhow::{Context, ensure};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -17,29 +17,43 @@ pub(super) async fn get(address: &str, path: &str) -> anyhow::Result<String> {
     Ok(body.into())
 }
 
+/// The address in the log line with this message.
+pub fn logged_address(log: &str, message: &str) -> anyhow::Result<String> {
+    let (_, rest) = log.split_once(&format!("{message} address=")).context("not logged yet")?;
+    Ok(rest.split_once(char::is_whitespace).context("the line is unfinished")?.0.to_owned())
+}
+
+/// The sum of the series of this name that carry all of these labels; 0 if there are none.
+async fn sum(address: &str, name: &str, labels: &[(&str, &str)]) -> f64 {
+    let scraped = get(address, "/metrics").await.unwrap();
+    scraped
+        .lines()
+        .filter_map(|line| line.strip_prefix(name)?.rsplit_once(' '))
+        .filter(|(series, _)| series.is_empty() || series.starts_with('{'))
+        .filter(|(series, _)| labels.iter().all(|(label, value)| series.contains(&format!("{label}=\"{value}\""))))
+        .map(|(_, value)| value.parse::<f64>().unwrap())
+        .sum()
+}
+
+pub async fn wait(address: &str, name: &str, labels: &[(&str, &str)], test: impl Fn(f64) -> bool) {
+    eventually(&format!("{name} {labels:?}"), async || {
+        let value = sum(address, name, labels).await;
+        ensure!(test(value), "it is {value}");
+        Ok(())
+    })
+    .await;
+}
+
 impl Operator {
     pub async fn scrape(&self) -> String {
         get(&self.address, "/metrics").await.unwrap()
     }
 
-    /// The sum of the series of this name that carry all of these labels; 0 if there are none.
     pub async fn metric(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
-        self.scrape()
-            .await
-            .lines()
-            .filter_map(|line| line.strip_prefix(name)?.rsplit_once(' '))
-            .filter(|(series, _)| series.is_empty() || series.starts_with('{'))
-            .filter(|(series, _)| labels.iter().all(|(label, value)| series.contains(&format!("{label}=\"{value}\""))))
-            .map(|(_, value)| value.parse::<f64>().unwrap())
-            .sum()
+        sum(&self.address, name, labels).await
     }
 
     pub async fn wait_metric(&self, name: &str, labels: &[(&str, &str)], test: impl Fn(f64) -> bool) {
-        eventually(&format!("{name} {labels:?}"), async || {
-            let value = self.metric(name, labels).await;
-            ensure!(test(value), "it is {value}");
-            Ok(())
-        })
-        .await;
+        wait(&self.address, name, labels, test).await;
     }
 }

@@ -4,7 +4,7 @@
 pub mod argo;
 pub mod batch;
 pub mod cluster;
-mod metrics;
+pub mod metrics;
 mod objects;
 mod operator;
 mod plugin;

@@ -6,7 +6,6 @@ use std::process::ExitStatus;
 
 use anyhow::Context;
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::json;
 use tokio::process::{Child, Command};
 
 use super::{Scenario, cluster, eventually, metrics};
@@ -44,7 +43,7 @@ impl Scenario {
             store: self.path("store").display().to_string(),
             args: Vec::new(),
             env: Vec::from_iter(std::env::var("RUST_LOG").map(|filter| ("RUST_LOG".into(), filter))),
-            api_server: "https://127.0.0.1:443".into(),
+            api_server: cluster::API_SERVER.into(),
             token: self.token("logcollection-system", "logcollection-operator").await,
             namespace: self.namespace.clone(),
             kubeconfig: self.path(&format!("{name}.kubeconfig")),
@@ -70,9 +69,7 @@ impl Operator {
         self.address = eventually("the operator to serve metrics", async || {
             let exit = self.process().try_wait()?;
             assert!(exit.is_none(), "the operator ended at once: {exit:?}");
-            let log = self.log();
-            let (_, rest) = log[earlier_log..].split_once("serving metrics address=").context("not logged yet")?;
-            Ok(rest.split_once(char::is_whitespace).context("the line is unfinished")?.0.to_owned())
+            metrics::logged_address(&self.log()[earlier_log..], "serving metrics")
         })
         .await;
         eventually("the operator to be ready", async || metrics::get(&self.address, "/readyz").await).await;
@@ -81,15 +78,7 @@ impl Operator {
     /// Starts it without waiting for anything.
     pub fn spawn(&mut self) {
         assert!(self.process.is_none(), "the operator is already running");
-        let kubeconfig = json!({
-            "apiVersion": "v1", "kind": "Config", "current-context": "test",
-            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "operator"}}],
-            "clusters": [{"name": "test", "cluster": {
-                "server": self.api_server, "certificate-authority": cluster::state().join("pki/ca.crt"),
-            }}],
-            "users": [{"name": "operator", "user": {"token": self.token}}],
-        });
-        fs::write(&self.kubeconfig, kubeconfig.to_string()).unwrap();
+        fs::write(&self.kubeconfig, cluster::kubeconfig(&self.api_server, &self.token, &self.namespace)).unwrap();
         let log = File::options().create(true).append(true).open(&self.log).unwrap();
         let process = Command::new(cluster::program("logcollection-operator"))
             .args(["run", "--store", &self.store, "--namespace", &self.namespace, "--metrics-listen", "127.0.0.1:0"])

@@ -28,6 +28,7 @@ pub struct Stream {
     pub lines: u64,
     pub bytes: u64,
     pub gaps: Vec<Gap>,
+    pub source: Option<String>,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]

@@ -142,3 +142,19 @@ tests:
               command: kubectl describe pods -A -l app.kubernetes.io/name=logcollection
               runbook: docs/alerts.md#logcollectionoperatorabsent
       - {eval_time: 27m, alertname: LogCollectionOperatorAbsent, exp_alerts: *absent}
+
+  - name: an agent alerts when it stays out of reach, and not when it restarts
+    interval: 1m
+    input_series:
+      - {series: logcollection_unreachable_agents, values: 0 1 1 0x15 2x20}
+    alert_rule_test:
+      - {eval_time: 17m, alertname: LogCollectionAgentUnreachable}
+      - eval_time: 36m
+        alertname: LogCollectionAgentUnreachable
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The operator cannot reach a node agent.
+              description: "Nodes that are read through pods/log instead, which can lose lines: 2."
+              command: kubectl get pods -n logcollection-agent -o wide
+              runbook: docs/alerts.md#logcollectionagentunreachable

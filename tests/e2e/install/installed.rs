@@ -9,6 +9,7 @@ use super::{run, text};
 use crate::harness::{Scenario, batch, cluster, eventually};
 
 const HOME: &str = "--namespace=logcollection-system";
+const AGENTS: &str = "--namespace=logcollection-agent";
 const OPERATOR: &str = "system:serviceaccount:logcollection-system:logcollection-operator";
 const PODS: &str = "--selector=app.kubernetes.io/component=operator";
 const KEPT: [&str; 3] =
@@ -59,6 +60,7 @@ impl Drop for Restore {
         }
         attempt(&["label", KEPT[0], KEPT[1], KEPT[2], "logcollection.dev/keep-"]);
         attempt(&["delete", "deployments,services,pvc,secrets", "--all", "--cascade=foreground", "--timeout=60s"]);
+        attempt(&["delete", "namespace/logcollection-agent", "--wait=false"]);
         attempt(&["delete", "pv/logcollection", "--timeout=60s"]);
         attempt(&["apply", "--server-side", "--force-conflicts", "--kustomize", "config/rbac"]);
     }
@@ -135,6 +137,45 @@ async fn the_built_in_roles_gain_collections_and_the_operator_gets_exec_only_whe
     }
 }
 
+async fn add_the_agent(test: &Scenario) {
+    let as_admin = |args: &[&str]| cluster::stdout(cluster::kubectl(args));
+    let before = ready_pod().await;
+    as_admin(&["apply", "--kustomize", "config/with-agent"]);
+    let again = as_admin(&["apply", "--kustomize", "config/with-agent"]);
+    assert!(again.lines().all(|line| line.ends_with(" unchanged")), "{again}");
+    as_admin(&["wait", AGENTS, "--for=create", "lease/node", "--timeout=120s"]);
+    kubectl(&["wait", "--for=delete", "pod", &before, "--timeout=120s"]);
+    ready_pod().await;
+    kubectl(&["wait", "--for=create", "lease/logcollection-operator", "--timeout=120s"]);
+
+    test.collect(&test.create(batch::job("direct", test.script("echo direct"))).await).await;
+    test.wait_phase("direct", "Complete").await;
+    assert_eq!(logs(test, "direct", &[]), "direct\n");
+    let table =
+        run(cluster::program("kubectl-logcollection").to_str().unwrap(), &["streams", "direct", "-n", &test.namespace]);
+    assert!(table.contains(" SOURCE") && table.contains(" agent"), "{table}");
+
+    let pod = as_admin(&["get", "pods", AGENTS, "--output=jsonpath={.items[0].metadata.name}"]);
+    let bound =
+        ["create", "token", "logcollection-agent", AGENTS, "--bound-object-kind=Pod", "--bound-object-name", &pod];
+    let (kubeconfig, lease) = (test.path("agent.kubeconfig"), test.path("lease.json"));
+    fs::write(&kubeconfig, cluster::kubeconfig(cluster::API_SERVER, as_admin(&bound).trim(), "logcollection-agent"))
+        .unwrap();
+    fs::write(
+        &lease,
+        json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "other"}}).to_string(),
+    )
+    .unwrap();
+    let posing = cluster::kubectl(&[
+        "create",
+        "--kubeconfig",
+        kubeconfig.to_str().unwrap(),
+        "--filename",
+        lease.to_str().unwrap(),
+    ]);
+    assert!(String::from_utf8_lossy(&posing.stderr).contains("only the Lease of the node"), "{posing:?}");
+}
+
 /// Alone, because this operator serves every namespace, and uninstalling takes away the other operators' account.
 #[tokio::test]
 async fn no_line_is_lost_to_a_deleted_pod_an_uninstall_or_a_move_to_helm() {
@@ -166,7 +207,14 @@ async fn no_line_is_lost_to_a_deleted_pod_an_uninstall_or_a_move_to_helm() {
     test.delete(&job).await;
     assert_eq!(logs(&test, "train", &[]), printed);
 
-    kubectl(&["delete", "--kustomize", "config/default", "--selector=!logcollection.dev/keep"]);
+    add_the_agent(&test).await;
+
+    cluster::stdout(cluster::kubectl(&[
+        "delete",
+        "--kustomize",
+        "config/with-agent",
+        "--selector=!logcollection.dev/keep",
+    ]));
     let careless = cluster::kubectl(&["delete", "--kustomize", "config/default", "--ignore-not-found", "--wait=false"]);
     assert_eq!(
         String::from_utf8_lossy(&careless.stderr).matches("deletes stored logs").count(),

@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::{documents, kustomize, read, run, text};
 use crate::harness::cluster;
 
-/// Helm owns no namespace, and spares what is marked without a policy's help.
-const KUSTOMIZE_ONLY: [&str; 3] = ["Namespace", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"];
+/// Helm does not own the release's namespace, and spares what is marked without a policy's help.
+const KUSTOMIZE_ONLY: [&str; 2] = ["logcollection-system", "logcollection-keep"];
 
 fn chart(namespace: &str, args: &[&str]) -> String {
     run("helm", &[&["template", "any-name", "config/chart", "--namespace", namespace], args].concat())
@@ -29,7 +29,7 @@ fn by_name(objects: Vec<Value>) -> BTreeMap<String, Value> {
 
 fn assert_same(folder: &str, rendered: &str) {
     let mut expected = kustomize(folder);
-    expected.retain(|object| !KUSTOMIZE_ONLY.contains(&text(&object["kind"])));
+    expected.retain(|object| !KUSTOMIZE_ONLY.contains(&text(&object["metadata"]["name"])));
     let (expected, actual) = (by_name(expected), by_name(documents(rendered)));
     assert_eq!(Vec::from_iter(actual.keys()), Vec::from_iter(expected.keys()), "{folder}");
     for (name, object) in expected {
@@ -40,6 +40,7 @@ fn assert_same(folder: &str, rendered: &str) {
 #[test]
 fn the_chart_equals_the_default_and_each_example() {
     assert_same("config/default", &chart("logcollection-system", &[]));
+    assert_same("config/with-agent", &chart("logcollection-system", &["--set=agent.enabled=true"]));
     for example in fs::read_dir(cluster::repository("config/examples")).unwrap() {
         let folder = format!("config/examples/{}", example.unwrap().file_name().display());
         assert_same(&folder, &chart("logcollection-system", &["--values", &format!("{folder}/values.yaml")]));
@@ -52,7 +53,8 @@ fn the_chart_is_of_this_version_and_moves_to_any_namespace() {
     assert_eq!([&description["version"], &description["appVersion"]], [env!("CARGO_PKG_VERSION"); 2]);
 
     // A name that YAML would take for a number.
-    let moved = documents(&chart("2024", &["--set", "monitoring.enabled=true", "--set", "rayFilesNamespaces={2024x}"]));
+    let moved =
+        documents(&chart("2024", &["--set=monitoring.enabled=true,agent.enabled=true,rayFilesNamespaces={2024x}"]));
     let moved = Value::from(moved).to_string();
     assert!(moved.contains(r#""namespace":"2024""#) && !moved.contains(r#""namespace":2024"#), "{moved}");
     assert!(!moved.contains("logcollection-system"), "{moved}");
@@ -73,8 +75,9 @@ fn the_chart_refuses_values_that_would_put_logs_in_the_wrong_place() {
 #[test]
 fn each_rule_of_a_role_has_its_reason_above_it() {
     let mut rules = 0;
-    for file in
-        ["config/rbac", "config/team"].iter().flat_map(|folder| fs::read_dir(cluster::repository(folder)).unwrap())
+    for file in ["config/rbac", "config/team", "config/agent"]
+        .iter()
+        .flat_map(|folder| fs::read_dir(cluster::repository(folder)).unwrap())
     {
         let path = file.unwrap().path();
         let manifest = fs::read_to_string(&path).unwrap();

@@ -81,7 +81,7 @@ async fn write_up_to(run: &RunWriter, end: u64, per_batch: u64) {
         for number in first..end.min(first + per_batch) {
             let time = Timestamp::from_second(1_800_000_000 + number as i64).unwrap();
             batch.records.push(time, Output::Unknown, true, line(number).as_bytes());
-            batch.cursor = Some(Cursor { time, ordinal: 0, latest: time, partial: None, offset: None });
+            batch.cursor = Some(Cursor::at(time));
         }
         stream.append(&batch).await.unwrap();
     }

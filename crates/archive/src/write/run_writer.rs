@@ -120,6 +120,11 @@ impl RunWriter {
         lock(&self.0.local).run.position(stream)
     }
 
+    /// Without what is only in the spool.
+    pub fn stored_position(&self, stream: &StreamKey) -> Position {
+        lock(&self.0.local).run.stored.logs.get(stream).map(|log| log.position.clone()).unwrap_or_default()
+    }
+
     pub fn stream(&self, key: &StreamKey) -> StreamWriter {
         let local = lock(&self.0.local);
         StreamWriter { run: self.clone(), key: key.clone(), tip: local.run.tip(key), position: local.run.position(key) }

@@ -201,7 +201,7 @@ impl Collector {
 
     async fn drop_run(&mut self, uid: &str) {
         if let Some(mut run) = self.runs.remove(uid) {
-            run.followers.stop().await;
+            run.stop(&self.shared.equipment).await;
             self.leaving.push(run.writer);
         }
     }
@@ -282,7 +282,7 @@ impl Collector {
         let now = Timestamp::now();
         // The janitor has removed these. If one is not finished after all, the scan opens it afresh.
         for (uid, mut run) in self.runs.extract_if(|_, run| run.writer.is_removed()).collect::<Vec<_>>() {
-            run.followers.stop().await;
+            run.stop(&self.shared.equipment).await;
             self.expired.insert(uid);
             self.rescan();
         }
@@ -335,7 +335,7 @@ impl Collector {
                 .find_map(|(problem, resource)| Obstacle::of_watch(problem, &resource, &equipment.namespace)),
             missing_kind: (self.workloads.problem() == Some(Problem::NoSuchKind)).then(|| plan.kind.clone()),
             troubles: self.runs.values().flat_map(|run| run.followers.troubles()).collect(),
-            unsettled: self.runs.iter().filter(|(_, run)| !run.settled).map(|(uid, _)| uid.clone()).collect(),
+            unsettled: self.runs.iter().filter(|(_, run)| !run.is_settled()).map(|(uid, _)| uid.clone()).collect(),
             unavailable: self.runs.iter().filter_map(|(uid, run)| Some((uid.clone(), run.unavailable()?))).collect(),
             containers: Some(plan.settings.containers.clone()),
             expired: !self.expired.is_empty(),
@@ -344,7 +344,7 @@ impl Collector {
 
     /// Stops every follower, and returns the runs that were open.
     pub async fn stop(mut self) -> Vec<RunWriter> {
-        futures::future::join_all(self.runs.values_mut().map(|run| run.followers.stop())).await;
+        futures::future::join_all(self.runs.values_mut().map(|run| run.stop(&self.shared.equipment))).await;
         self.runs.into_values().map(|run| run.writer).chain(self.leaving).collect()
     }
 }

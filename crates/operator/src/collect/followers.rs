@@ -18,6 +18,7 @@ use super::plan::Plan;
 use super::run_info::suspend;
 use crate::follow::{Counters, Follower, Instance, Kubelet, Pace, Slot, Standing, Trouble};
 use crate::lock;
+use crate::node_logs::{Agents, Reader, relay};
 use crate::ray_files::{Copier, PodShell};
 
 /// What a collection's followers share.
@@ -113,7 +114,11 @@ impl Followers {
                 if orders.copies_files && standing().is_running() {
                     self.copying.insert(pod.uid.clone(), key.clone());
                 }
-                self.tasks.insert(key.clone(), start(equipment, writer, key, instance(), standing(), orders));
+                // The node names its files by the kubelet's count, which ours is ahead of once that has begun again.
+                let renumbered = stream.container_id.is_some()
+                    && pod.containers.iter().any(|c| c.name == stream.container && c.restart_count < stream.restart);
+                let agents = equipment.context.agents.clone().filter(|_| !renumbered);
+                self.tasks.insert(key.clone(), start(equipment, agents, writer, key, instance(), standing(), orders));
             }
         }
     }
@@ -139,6 +144,7 @@ impl Followers {
 
 fn start(
     equipment: &Equipment,
+    agents: Option<Arc<Agents>>,
     writer: &RunWriter,
     key: &StreamKey,
     instance: Instance,
@@ -162,10 +168,18 @@ fn start(
         let copier = Copier::new(shell, instance.clone(), writer.clone(), orders.redact.clone());
         Box::pin(copier.run(updates.clone(), files_trouble.clone(), stop.clone()))
     });
-    let follower =
-        Follower::new(source, instance, writer.stream(key), updates, orders.redact.clone(), counters.clone());
-    let (troubles, stop_copying) = ([follower.trouble(), files_trouble], stop.clone());
-    let following = follower.run(stop.clone()).inspect_err(move |refusal| {
+    let (troubles, stop_copying) = ([Arc::default(), files_trouble], stop.clone());
+    let (run, key, redact, counters) = (writer.clone(), key.clone(), orders.redact.clone(), counters.clone());
+    let (reader, trouble) = (Reader { run, key, instance, standing: updates, redact, counters }, troubles[0].clone());
+    let follower = move |Reader { run, key, instance, standing, redact, counters }| {
+        Follower::new(source.clone(), instance, run.stream(&key), standing, redact, counters)
+            .reporting_to(trouble.clone())
+    };
+    let following = match agents {
+        Some(agents) => relay(agents, reader, follower, stop.clone()).boxed(),
+        None => follower(reader).run(stop.clone()).boxed(),
+    };
+    let following = following.inspect_err(move |refusal| {
         tracing::debug!(%refusal, "a follower stopped");
         stop_copying.cancel();
     });

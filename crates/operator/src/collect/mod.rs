@@ -3,6 +3,7 @@
 mod collector;
 mod executor;
 mod followers;
+mod keepers;
 mod plan;
 mod related;
 mod run;
@@ -20,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::follow::{FollowSlots, Pace};
 use crate::metrics::Metrics;
+use crate::node_logs::Agents;
 use crate::watch::Feeds;
 
 /// What all collections share.
@@ -30,5 +32,6 @@ pub struct Context {
     pub metrics: Arc<Metrics>,
     pub opens: Arc<Pace>,
     pub follow_slots: Arc<FollowSlots>,
+    pub agents: Option<Arc<Agents>>,
     pub shutdown: CancellationToken,
 }

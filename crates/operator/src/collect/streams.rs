@@ -19,6 +19,8 @@ pub struct Observation<'a> {
     /// The pod's status before this one.
     pub earlier: Option<&'a Pod>,
     pub suspended: bool,
+    /// Its node has an agent, which may have logs that `pods/log` no longer serves.
+    pub agent: bool,
     pub now: Timestamp,
 }
 
@@ -61,7 +63,12 @@ impl Observation<'_> {
         };
         let by_restart = |restart: u32| StreamKey::of_restart(&pod.uid, name, restart);
         for Shown { id, restart, exit } in shown(container) {
-            let key = id.map_or_else(|| by_restart(restart), |id| StreamKey::of_container(&pod.uid, name, id));
+            // An agent may be serving a past run by its number.
+            let is_read =
+                exit.is_some() && streams.get(&by_restart(restart)).is_some_and(|stream| stream.absence.is_none());
+            let key = id
+                .filter(|_| !is_read)
+                .map_or_else(|| by_restart(restart), |id| StreamKey::of_container(&pod.uid, name, id));
             if streams.get(&key).is_none_or(|stream| stream.absence.is_some()) {
                 let taken = streams.values().any(|stream| stream.restart == restart && stream.absence.is_none());
                 if taken && id.is_none() {
@@ -90,14 +97,14 @@ impl Observation<'_> {
                 for restart in
                     (newest.saturating_sub(MAX_MISSED_RESTARTS)..newest).filter(|n| numbers.binary_search(n).is_err())
                 {
-                    let absence = Some(self.missed(GapReason::LogRemoved));
+                    let absence = self.unless_served(self.missed(GapReason::LogRemoved));
                     streams.insert(by_restart(restart), StreamFacts { restart, absence, ..blank.clone() });
                 }
             }
             None => {
                 let placeholder = |absence| StreamFacts {
                     container_id: container.container_id.clone(),
-                    absence: Some(absence),
+                    absence: self.unless_served(absence),
                     ..blank
                 };
                 streams.extend(self.absence(container).map(|absence| (by_restart(0), placeholder(absence))));
@@ -135,6 +142,12 @@ impl Observation<'_> {
         }
     }
 
+    /// A stream with no absence is asked for, and gets the same gap if nobody has it.
+    fn unless_served(&self, absence: Absence) -> Option<Absence> {
+        let removed = matches!(absence, Absence::Missed(Gap { reason: GapReason::LogRemoved, .. }));
+        (!(self.agent && removed)).then_some(absence)
+    }
+
     fn missed(&self, reason: GapReason) -> Absence {
         let reason = if self.suspended { GapReason::Suspended } else { reason };
         Absence::Missed(Gap { reason, after: self.record.pod.created, before: None, record: 0, found: self.now })
@@ -167,6 +180,7 @@ mod tests {
                 record: &record,
                 earlier: earlier.as_ref(),
                 suspended: false,
+                agent: false,
                 now: Timestamp::UNIX_EPOCH,
             };
             streams = seen.streams(&record.pod.containers[0], streams);

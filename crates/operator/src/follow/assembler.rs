@@ -1,20 +1,13 @@
 //! Turns lines into records: masked, in bounded pieces, and with the cursor that covers them.
 
-use std::borrow::Cow;
-
 use jiff::Timestamp;
 use logcollection_archive::{Batch, Cursor, Gap, Output};
-use regex::bytes::{NoExpand, Regex};
+use regex::bytes::Regex;
 
-pub const MASK: &[u8] = b"[REDACTED]";
-const PIECE_BYTES: usize = 64 << 10;
-/// So much of an unfinished line is held back, so that neither a secret nor a notice is split between records.
-const HELD_BYTES: usize = 16 << 10;
+use super::masking::{Front, HELD_BYTES, MASK, mask, mask_front};
+
+pub const PIECE_BYTES: usize = 64 << 10;
 const SKETCH_BYTES: usize = 64;
-
-pub fn mask<'a>(redact: Option<&Regex>, text: &'a [u8]) -> Cow<'a, [u8]> {
-    redact.map_or(Cow::Borrowed(text), |redact| redact.replace_all(text, NoExpand(MASK)))
-}
 
 /// Enough of a line to know its end again. It stays in memory.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -140,31 +133,11 @@ impl Assembler {
         if line.held.len() < line.carried + PIECE_BYTES + HELD_BYTES {
             return;
         }
-        let mut cut = line.held.len() - HELD_BYTES;
-        let reaching =
-            self.redact.as_ref().and_then(|redact| redact.find_iter(&line.held).find(|found| found.end() > cut));
-        let straddling = reaching.filter(|found| found.start() < cut);
-        if let Some(found) = straddling.map(|found| found.range()) {
-            line.overlong_match = found.end == line.held.len();
-            cut = if line.overlong_match { found.start } else { found.end };
-        }
+        let Front { masked, cut, overlong_match } = mask_front(self.redact.as_ref(), &line.held);
+        line.overlong_match = overlong_match;
         line.recorded += cut.saturating_sub(std::mem::take(&mut line.carried)) as u64;
-        let masked = self.mask_up_to(&line.held, cut);
         self.emit(Cursor { partial: Some(line.recorded), ..line.place }, &masked, false);
-        line.held.drain(..if line.overlong_match { line.held.len() } else { cut });
-    }
-
-    /// Matches are sought in all of `text`, as what follows the cut can decide one before it.
-    fn mask_up_to(&self, text: &[u8], cut: usize) -> Vec<u8> {
-        let (mut masked, mut copied) = (Vec::with_capacity(cut), 0);
-        for found in self.redact.iter().flat_map(|redact| redact.find_iter(text)).take_while(|found| found.end() <= cut)
-        {
-            masked.extend_from_slice(&text[copied..found.start()]);
-            masked.extend_from_slice(MASK);
-            copied = found.end();
-        }
-        masked.extend_from_slice(&text[copied..cut]);
-        masked
+        line.held.drain(..if overlong_match { line.held.len() } else { cut });
     }
 
     /// Stores what is held of a line. Without `ends`, that is the log's last line, which has no newline.
@@ -208,7 +181,7 @@ mod tests {
     fn stored(pattern: &str, line: &[u8], from: u64) -> (Vec<u8>, Vec<usize>) {
         let time = Timestamp::from_second(1).unwrap();
         let mut assembler = Assembler::new(Some(Regex::new(pattern).unwrap()), false);
-        assembler.begin(OpenLine::new(Cursor { time, ordinal: 0, latest: time, partial: None, offset: None }, from));
+        assembler.begin(OpenLine::new(Cursor::at(time), from));
         line.chunks(5000).for_each(|text| assembler.push(text, false));
         assembler.push(b"", true);
         let records: Vec<_> = assembler.batch.records.decode().map(|record| record.bytes).collect();

@@ -103,6 +103,7 @@ pub struct Follower<S> {
     poll_until: Option<Instant>,
     failing_since: Option<Instant>,
     refusals: u32,
+    patient_until: Option<Instant>,
 }
 
 impl<S: Source> Follower<S> {
@@ -140,27 +141,46 @@ impl<S: Source> Follower<S> {
             poll_until: None,
             failing_since: None,
             refusals: 0,
+            patient_until: None,
         }
     }
 
-    pub fn trouble(&self) -> Arc<Mutex<Option<Trouble>>> {
-        self.trouble.clone()
+    pub fn reporting_to(self, trouble: Arc<Mutex<Option<Trouble>>>) -> Self {
+        Self { trouble, ..self }
+    }
+
+    /// Until then it stops short of a gap, in the hope that another source takes over.
+    pub fn patient_until(self, patient_until: Option<Instant>) -> Self {
+        Self { patient_until, ..self }
     }
 
     /// After a refusal, a new follower can carry on from the stream's position.
     pub async fn run(mut self, stop: CancellationToken) -> Result<(), Refusal> {
         let result = stop.run_until_cancelled(self.follow()).await;
         // What has gathered is whole lines with their cursor. If it does not fit, it is read again.
-        result.unwrap_or_else(|| match self.assembler.batch.cursor {
-            Some(_) => self.writer.try_append(&self.assembler.batch).map(|()| self.count_batch()),
-            None => Ok(()),
+        result.unwrap_or_else(|| {
+            *lock(&self.trouble) = None;
+            match (self.assembler.batch.cursor, self.withheld_until()) {
+                (Some(_), None) => self.writer.try_append(&self.assembler.batch).map(|()| self.count_batch()),
+                _ => Ok(()),
+            }
         })
+    }
+
+    fn withheld_until(&self) -> Option<Instant> {
+        let batch = &self.assembler.batch;
+        self.patient_until.filter(|_| !batch.gaps.is_empty() || matches!(batch.ending, Some(Ending::Interrupted(_))))
     }
 
     async fn follow(&mut self) -> Result<(), Refusal> {
         if let Some(Ending::Interrupted(Gap { reason: GapReason::Suspended, .. })) = self.writer.position().ending {
             self.cause = Some(GapReason::Suspended);
             self.writer.append(&Default::default()).await?;
+        }
+        if let Some(cursor) = self.cursor().filter(|cursor| cursor.node.is_some_and(|node| node.spliced))
+            && self.writer.position().ending.is_none()
+        {
+            self.mark_gap(GapReason::SourceChanged, Some(cursor.time), None);
         }
         let mut fruitless = 0u32;
         loop {
@@ -357,6 +377,9 @@ impl<S: Source> Follower<S> {
         let batch = &self.assembler.batch;
         // A gap waits for the cursor that moves past it, or it would be found a second time.
         if batch.cursor.is_some() || batch.ending.is_some() {
+            if let Some(until) = self.withheld_until() {
+                tokio::time::sleep_until(until).await;
+            }
             let start = Instant::now();
             self.writer.append(batch).await?;
             if start.elapsed() >= Duration::from_secs(1) {

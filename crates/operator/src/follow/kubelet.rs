@@ -19,6 +19,7 @@ use super::{FollowSlots, Instance, Pace};
 const DEADLINE: Duration = Duration::from_secs(15);
 const MAX_ERROR_BYTES: usize = 16 << 10;
 
+#[derive(Clone)]
 pub struct Kubelet {
     pub client: Client,
     pub namespace: String,

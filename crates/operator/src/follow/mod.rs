@@ -5,6 +5,7 @@ mod continuity;
 mod follower;
 mod instance;
 mod kubelet;
+mod masking;
 #[cfg(test)]
 mod model;
 mod notice;
@@ -16,9 +17,15 @@ mod splitter;
 mod tests;
 mod throttle;
 mod tracker;
+mod twins;
 
-pub use assembler::{Assembler, MASK, OpenLine, mask};
+pub use assembler::{Assembler, OpenLine, PIECE_BYTES};
 pub use follower::{Counters, Follower, Trouble};
 pub use instance::{Instance, Slot, Standing, restart_of_last};
 pub use kubelet::Kubelet;
+pub use masking::{HELD_BYTES, MASK, mask, mask_front};
+pub use source::Source;
+#[cfg(test)]
+pub use source::{Body, Query, SourceError};
 pub use throttle::{FollowSlots, Pace};
+pub use twins::Twins;

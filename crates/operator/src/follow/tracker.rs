@@ -1,11 +1,12 @@
 //! Decides, for each line of one response, whether it is new. For one log file a response is a fixed sequence, so
 //! this goes by the place of the last stored line, the anchor, and never by comparing times alone.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use logcollection_archive::Cursor;
+
+use super::twins::Twins;
 
 /// Stdout and stderr are stamped apart, so times go backwards, by some tens of milliseconds.
 const DISORDER: SignedDuration = SignedDuration::from_millis(250);
@@ -13,8 +14,6 @@ const DISORDER: SignedDuration = SignedDuration::from_millis(250);
 pub const JITTER: SignedDuration = SignedDuration::from_secs(2);
 /// A log is rotated at most every 10 s, so a skipped file leaves a hole in time at least that wide.
 pub const LEAP: SignedDuration = SignedDuration::from_secs(5);
-/// How many lines back a twin of a line's time is looked for.
-const WINDOW: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -49,8 +48,7 @@ pub struct Tracker {
     /// If the response starts with this time, it is a newer file than the anchor's.
     newer_file: Option<Timestamp>,
     skipped: Option<Skipped>,
-    recent: VecDeque<(Timestamp, u64)>,
-    highest: Timestamp,
+    twins: Twins,
     /// The first line after a skipped file. The kubelet is about to send it again.
     replay_from: Option<Timestamp>,
     /// The present line's.
@@ -59,20 +57,9 @@ pub struct Tracker {
 
 impl Tracker {
     pub fn new(cursor: Option<Cursor>, follow: bool, newer_file: Option<Timestamp>) -> Self {
-        let (time, latest) = (Timestamp::UNIX_EPOCH, cursor.map_or(Timestamp::UNIX_EPOCH, |cursor| cursor.latest));
-        let place = Cursor { time, ordinal: 0, latest, partial: None, offset: None };
-        let (recent, highest) = (VecDeque::new(), Timestamp::MIN);
-        Self {
-            follow,
-            anchor: cursor,
-            joined: false,
-            newer_file,
-            skipped: None,
-            recent,
-            highest,
-            replay_from: None,
-            place,
-        }
+        let place = Cursor { latest: cursor.unwrap_or_default().latest, ..Cursor::default() };
+        let twins = Twins::default();
+        Self { follow, anchor: cursor, joined: false, newer_file, skipped: None, twins, replay_from: None, place }
     }
 
     /// Where to ask the source to start. `sinceTime` has whole seconds only.
@@ -92,7 +79,7 @@ impl Tracker {
         }
         // A line without a time goes with the line before it.
         let time = stamp.unwrap_or(self.place.time);
-        self.place = Cursor { time, ordinal: self.count(time), ..self.place };
+        self.place = Cursor { time, ordinal: self.twins.count(time), ..self.place };
         match self.anchor {
             Some(anchor) => self.seek(anchor),
             None if !self.joined => Verdict::First,
@@ -106,20 +93,7 @@ impl Tracker {
     }
 
     fn goes_back(&self, time: Timestamp) -> bool {
-        time < self.place.time
-            && (self.place.time.duration_since(time) > DISORDER || self.recent.iter().any(|(seen, _)| *seen == time))
-    }
-
-    /// How many earlier lines carry this time.
-    fn count(&mut self, time: Timestamp) -> u64 {
-        let twin = if time > self.highest { None } else { self.recent.iter().rfind(|(seen, _)| *seen == time) };
-        let ordinal = twin.map_or(0, |(_, ordinal)| ordinal + 1);
-        if self.recent.len() == WINDOW {
-            self.recent.pop_front();
-        }
-        self.recent.push_back((time, ordinal));
-        self.highest = self.highest.max(time);
-        ordinal
+        time < self.place.time && (self.place.time.duration_since(time) > DISORDER || self.twins.has_seen(time))
     }
 
     fn seek(&mut self, anchor: Cursor) -> Verdict {

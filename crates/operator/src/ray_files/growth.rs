@@ -20,7 +20,7 @@ impl Growth {
 
     /// Files carry no times of their own, so records get the time of the copy.
     pub fn take(&mut self, bytes: &[u8], now: Timestamp) -> Batch {
-        let at = |offset: u64| Cursor { time: now, ordinal: 0, latest: now, partial: None, offset: Some(offset) };
+        let at = |offset: u64| Cursor { offset: Some(offset), ..Cursor::at(now) };
         for text in bytes.split_inclusive(|byte| *byte == b'\n') {
             if self.assembler.line.is_none() {
                 self.assembler.begin(OpenLine::new(at(self.offset), 0));

@@ -75,7 +75,7 @@ fn the_status_of_huge_runs_stays_under_64_kib() {
             run.troubled_pods =
                 vec![PodSummary { name: name.clone(), containers: containers.clone(), ..Default::default() }; 50];
             let finding = Finding { pod: Some(name.clone()), containers, message: "m".repeat(5000), ..finding(NOW) };
-            run.findings = vec![Arc::new(finding); 200];
+            run.findings = std::iter::repeat_n(Arc::new(finding), 200).collect();
         });
         let status = status(&situation(&named(), vec![huge; 30]));
         assert!(json!(status).to_string().len() < 64 << 10);

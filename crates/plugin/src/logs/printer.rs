@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use jiff::Timestamp;
 use logcollection_api::GapReason;
-use logcollection_reader::{Event, GapRow, Piece, StreamRow};
+use logcollection_reader::{Event, GapRow, Output, Piece, StreamRow};
 use serde::Serialize;
 
 use super::{fold, labels};
@@ -38,6 +38,7 @@ struct OpenLine {
     time: Timestamp,
     /// Part of it has been printed.
     begun: bool,
+    output: Option<Output>,
 }
 
 #[derive(Serialize)]
@@ -66,6 +67,8 @@ enum Content<'a> {
         text: Cow<'a, str>,
         #[serde(skip_serializing_if = "std::ops::Not::not")]
         partial: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        output: Option<Output>,
     },
     Gap {
         gap: &'a GapRow,
@@ -105,7 +108,12 @@ impl Printer {
             console.out.write_all(&piece.text.0)?;
             return if piece.partial { Ok(()) } else { console.out.write_all(b"\n") };
         }
-        self.line.get_or_insert(OpenLine { stream: piece.stream, time: piece.time, begun: false });
+        self.line.get_or_insert(OpenLine {
+            stream: piece.stream,
+            time: piece.time,
+            begun: false,
+            output: piece.output,
+        });
         fold::append(&mut self.held, &piece.text.0);
         match piece.partial {
             false => self.end_line(streams, console),
@@ -142,7 +150,7 @@ impl Printer {
                 console.out.write_all(b"\n")?;
             }
         } else {
-            let content = Content::Text { text: String::from_utf8_lossy(text), partial };
+            let content = Content::Text { text: String::from_utf8_lossy(text), partial, output: line.output };
             write_json(console.out, stream, Some(line.time), content)?;
         }
         self.held.drain(..self.held.len() - unfinished);

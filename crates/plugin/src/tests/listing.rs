@@ -65,7 +65,7 @@ async fn a_stream_has_the_documented_fields() {
         "namespace": "ml", "run": "train", "runUID": "uid-1", "workload": "Job/train", "step": null, "role": null,
         "index": null, "attempt": 1, "childAttempt": null, "pod": "p", "podUID": "1-p", "node": null,
         "container": "main", "main": true, "restart": 2, "state": "Complete", "exitCode": null, "lines": 2, "bytes": 4,
-        "firstOutput": "1970-01-01T00:00:01Z", "lastOutput": "1970-01-01T00:00:02Z", "gaps": [],
+        "firstOutput": "1970-01-01T00:00:01Z", "lastOutput": "1970-01-01T00:00:02Z", "gaps": [], "source": null,
     }]);
     assert_eq!(rows, expected);
 }

@@ -17,6 +17,7 @@ use self::jobs::{Offspring, Tracked};
 use self::links::Effort;
 use super::executor::Reports;
 use super::followers::{Equipment, Followers};
+use super::keepers::Keepers;
 use super::plan::Plan;
 use super::related::Related;
 use super::run_info::{self, Survey};
@@ -44,6 +45,7 @@ pub struct TrackedRun {
     /// `None` until the first review.
     survey: Option<Survey>,
     pub followers: Followers,
+    keepers: Keepers,
     /// The pod watch's version and the writer's reloads when all pods were last taken in.
     synced: Option<(u64, u64)>,
     workload_changed: bool,
@@ -51,8 +53,7 @@ pub struct TrackedRun {
     /// Since when each pod that the workload implies has been missing.
     unseen: HashMap<StreamKey, Timestamp>,
     ended_seen: Option<Timestamp>,
-    /// Nothing that the status implies is still being waited for.
-    pub settled: bool,
+    settled: bool,
 }
 
 impl TrackedRun {
@@ -68,6 +69,7 @@ impl TrackedRun {
             may_lack_pods,
             survey,
             followers,
+            keepers: Keepers::default(),
             synced,
             workload_changed: true,
             review_at,
@@ -115,16 +117,9 @@ impl TrackedRun {
             return Vec::new();
         }
         self.record_info(scope);
-        if !self.followers.is_empty() {
-            let facts = self.writer.facts();
-            self.followers.retain(|key| facts.streams.contains_key(key));
-            for (record, stream) in facts
-                .streams
-                .iter()
-                .filter_map(|(key, stream)| Some((facts.pods.get(&stream.pod_uid)?, (key, &**stream))))
-            {
-                self.followers.supervise(scope.equipment, &self.writer, scope.plan, record, stream);
-            }
+        if self.is_reading() {
+            self.keepers.forget_finished();
+            self.supervise_streams(scope);
         }
         if self.review_at.is_none_or(|due| due > scope.now) {
             return Vec::new();
@@ -136,10 +131,34 @@ impl TrackedRun {
         if self.is_synced() { self.review(scope) } else { Vec::new() }
     }
 
+    fn supervise_streams(&mut self, scope: Scope) {
+        let facts = self.writer.facts();
+        self.followers.retain(|key| facts.streams.contains_key(key));
+        for (key, stream) in &facts.streams {
+            if let Some(record) = facts.pods.get(&stream.pod_uid) {
+                self.followers.supervise(scope.equipment, &self.writer, scope.plan, record, (key, stream));
+            }
+        }
+    }
+
+    fn is_reading(&self) -> bool {
+        !self.followers.is_empty() || self.keepers.is_surveying()
+    }
+
+    /// Nothing that the status implies, or that an agent may hold, is still being waited for.
+    pub fn is_settled(&self) -> bool {
+        self.settled && !self.keepers.is_surveying()
+    }
+
+    pub async fn stop(&mut self, equipment: &Equipment) {
+        self.followers.stop().await;
+        self.keepers.stop(!equipment.context.shutdown.is_cancelled());
+    }
+
     /// How long the run can do without a tick, if nothing happens.
     pub fn rest(&self, now: Timestamp) -> Duration {
         match self.review_at {
-            _ if !self.followers.is_empty() || !self.is_synced() => Duration::ZERO,
+            _ if self.is_reading() || !self.is_synced() => Duration::ZERO,
             Some(due) => due.duration_since(now).try_into().unwrap_or(Duration::ZERO),
             None => Duration::MAX,
         }
@@ -153,7 +172,7 @@ impl TrackedRun {
             && !awaits_children
             && self.is_synced()
             && self.review_at.is_none()
-            && self.followers.is_empty()
+            && !self.is_reading()
             && no_pods()
     }
 

@@ -27,6 +27,11 @@ impl TrackedRun {
                 break;
             }
         }
+        // A pod that was recorded as gone before a restart may still have streams to end, and files held for them.
+        self.supervise_streams(scope);
+        for record in self.writer.facts().pods.values().filter(|record| record.sighting != Sighting::Present) {
+            self.keepers.supervise(scope.equipment, &self.writer, scope.plan, record, false);
+        }
         (self.workload_changed, self.may_lack_pods, self.review_at) = (true, false, Some(Timestamp::MIN));
         warnings.iter().for_each(|warning| self.see_warning(scope.plan, warning));
     }
@@ -104,8 +109,10 @@ impl TrackedRun {
     fn record_pod(&mut self, scope: Scope, record: PodRecord, earlier: Option<&Pod>) {
         let record = Arc::new(record);
         self.writer.record(Fact::Pod(record.clone()));
+        let agents = scope.equipment.context.agents.as_ref();
+        let agent = agents.zip(record.pod.node.as_ref()).is_some_and(|(agents, node)| agents.serves(node));
         let observation =
-            Observation { record: &record, earlier, suspended: scope.plan.settings.suspend, now: scope.now };
+            Observation { record: &record, earlier, suspended: scope.plan.settings.suspend, agent, now: scope.now };
         for container in &record.pod.containers {
             let facts = self.writer.facts();
             let known: Streams = facts
@@ -129,6 +136,7 @@ impl TrackedRun {
                 self.followers.supervise(scope.equipment, &self.writer, scope.plan, &record, (&key, &stream));
             }
         }
+        self.keepers.supervise(scope.equipment, &self.writer, scope.plan, &record, record.sighting == Sighting::Lost);
         self.review_soon();
     }
 

@@ -1,0 +1,8 @@
+# Generated from config/agent/agent-namespace.yaml by config/generate. Do not edit.
+# A hostPath volume needs the privileged profile, which the operator's namespace is thus spared.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: logcollection-agent
+  labels:
+    pod-security.kubernetes.io/enforce: privileged

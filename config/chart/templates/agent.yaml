@@ -1,0 +1,103 @@
+{{- /* config/agent gives the reasons for these settings. */}}
+{{- if .Values.agent.enabled }}
+{{- if eq .Release.Namespace "logcollection-agent" }}
+{{- fail "logcollection-agent is the agents' namespace: install the release in another" }}
+{{- end }}
+{{- range list "agent-namespace" "agent-rbac" "agent-policy" }}
+{{- include "logcollection.file" (list $ . dict) }}
+{{- end }}
+{{- $labels := merge (dict "app.kubernetes.io/component" "agent") (include "logcollection.labels" . | fromYaml) }}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: logcollection-agent
+  namespace: logcollection-agent
+  labels: {{- include "logcollection.labels" . | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {{- toYaml $labels | nindent 6 }}
+  updateStrategy:
+    rollingUpdate:
+      maxUnavailable: 10%
+  template:
+    metadata:
+      labels: {{- toYaml $labels | nindent 8 }}
+    spec:
+      serviceAccountName: logcollection-agent
+      enableServiceLinks: false
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- range $field := list "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- with get $.Values.agent $field }}
+      {{ $field }}: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      securityContext: {{- toYaml .Values.agent.podSecurityContext | nindent 8 }}
+      containers:
+        - name: agent
+          image: {{ include "logcollection.image" . }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: [agent]
+          env:
+            - {name: LOGCOLLECTION_LOG_FORMAT, value: {{ .Values.logFormat }}}
+            - {name: LOGCOLLECTION_OPERATOR_NAMESPACE, value: {{ quote .Release.Namespace }}}
+            - {name: LOGCOLLECTION_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: LOGCOLLECTION_POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            - {name: LOGCOLLECTION_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: LOGCOLLECTION_POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
+            {{- with .Values.agent.env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - name: logs
+              containerPort: 8082
+            - name: metrics
+              containerPort: 8080
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources: {{- toYaml .Values.agent.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - name: logs
+              mountPath: /var/log/pods
+              readOnly: true
+      volumes:
+        - name: logs
+          hostPath: {path: {{ quote .Values.agent.logDir }}, type: Directory}
+{{- if .Values.networkPolicy.enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: logcollection-agent
+  namespace: logcollection-agent
+  labels: {{- include "logcollection.labels" . | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels: {{- toYaml $labels | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - ports:
+        - {port: logs, protocol: TCP}
+      from:
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: {{ quote .Release.Namespace }}
+          podSelector:
+            matchLabels: {{- include "logcollection.podLabels" . | nindent 14 }}
+    {{- with .Values.networkPolicy.metricsFrom }}
+    - ports:
+        - {port: metrics, protocol: TCP}
+      from: {{- toYaml . | nindent 8 }}
+    {{- end }}
+{{- end }}
+{{- end }}

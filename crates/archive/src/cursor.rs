@@ -1,0 +1,74 @@
+//! Where a stream's last stored line is in its source.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// It never depends on text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cursor {
+    pub time: Timestamp,
+    /// How many earlier lines carry the same time.
+    pub ordinal: u64,
+    /// The latest time stored so far, as times can go backwards.
+    pub latest: Timestamp,
+    /// How many of the source's bytes of this line are stored, if not all are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partial: Option<u64>,
+    /// The byte position in one of Ray's files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offset: Option<u64>,
+    /// The same place in the node's files, if the line came from an agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<NodeCursor>,
+}
+
+impl Cursor {
+    /// At the first line of this time.
+    pub fn at(time: Timestamp) -> Self {
+        Self { time, latest: time, ..Self::default() }
+    }
+}
+
+/// A byte in the files of one run of a container.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FilePosition {
+    /// The time of the file's first record, which outlasts renaming and compression.
+    pub file: Timestamp,
+    pub byte: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeCursor {
+    /// The record that was last stored from.
+    pub last: FilePosition,
+    /// How many bytes `pods/log` serves of that record's line before it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub served: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stdout: Option<Unstored>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stderr: Option<Unstored>,
+    /// `pods/log` serves text before this place that is not stored, mixed into other lines.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spliced: bool,
+}
+
+impl NodeCursor {
+    pub fn resume_at(&self) -> FilePosition {
+        self.stdout.iter().chain(&self.stderr).map(|line| line.from).fold(self.last, FilePosition::min)
+    }
+}
+
+/// A line that had begun and not ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unstored {
+    /// A record of it.
+    pub from: FilePosition,
+    /// How much of its text from there on is stored.
+    pub skip: u64,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,109 @@
+//! Tells a pod's agent what to hold, from the moment the pod is scheduled until its logs are in the store.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use logcollection_analysis::Sighting;
+use logcollection_archive::{Fact, RunWriter, StreamFacts, StreamKey};
+use tokio::time::{Instant, sleep};
+
+use super::Agents;
+use super::relay::PATIENCE;
+use crate::agent::RENEW;
+use crate::agent::wire::{Ask, Need, PodRef, Reply, Request};
+
+const CHECK: Duration = Duration::from_secs(2);
+const RETRY: Duration = Duration::from_millis(250);
+const MAX_SURVEYED_RUNS: usize = 100;
+
+pub(super) fn holder(run: &RunWriter) -> String {
+    run.id().to_string()
+}
+
+#[derive(Clone)]
+pub struct Keeper {
+    pub agents: Arc<Agents>,
+    pub run: RunWriter,
+    pub pod: PodRef,
+    pub node: String,
+    pub containers: Vec<String>,
+    /// The pod went while we were away, so only the agent knows how often its containers ran.
+    pub unsurveyed: bool,
+}
+
+impl Keeper {
+    /// Ends when nothing more is needed.
+    pub async fn keep(mut self) {
+        let (began, mut told) = (Instant::now(), None);
+        loop {
+            let (agent, needs) = (self.agents.endpoint(&self.node), self.needs());
+            let known = told.as_ref().is_some_and(|(to, said, at): &(_, _, Instant)| {
+                agent.as_ref().is_some_and(|agent| Arc::ptr_eq(agent, to)) && *said == needs && at.elapsed() < RENEW
+            });
+            let mut pause = CHECK;
+            if let Some(agent) = agent.clone().filter(|_| !known) {
+                match agent.call(&self.request(needs.clone())).await {
+                    Ok((reply, _)) => {
+                        self.survey(reply);
+                        told = Some((agent, needs.clone(), Instant::now()));
+                    }
+                    Err(_) if agent.down_since().is_none() && began.elapsed() < PATIENCE => pause = RETRY,
+                    Err(error) => agent.mark_down(&error),
+                }
+            }
+            self.unsurveyed &= agent.is_some() && began.elapsed() < PATIENCE;
+            if needs.is_empty() {
+                return;
+            }
+            tokio::select! {
+                () = sleep(pause) => {}
+                () = self.agents.replaced(&self.node, agent.as_deref()) => {}
+            }
+        }
+    }
+
+    /// If this fails, the agent lets go at its time cap.
+    pub async fn release(&self) {
+        if let Some(agent) = self.agents.endpoint(&self.node) {
+            agent.call(&self.request(Vec::new())).await.ok();
+        }
+    }
+
+    fn request(&self, needs: Vec<(String, Need)>) -> Request {
+        Request { holder: holder(&self.run), pod: self.pod.clone(), ask: Ask::Hold(needs) }
+    }
+
+    pub fn needs(&self) -> Vec<(String, Need)> {
+        let facts = self.run.facts();
+        let Some(record) = facts.pods.get(&self.pod.uid).filter(|_| !self.run.is_closed()) else { return Vec::new() };
+        let may_run = self.unsurveyed || (record.sighting == Sighting::Present && !record.pod.phase.is_finished());
+        let need = |container: &str| {
+            let streams = || facts.streams_of(&self.pod.uid, container);
+            let unstored = streams().filter(|(_, stream)| stream.absence.is_none()).filter_map(|(key, stream)| {
+                // The spool does not count: it can be lost.
+                let stored = self.run.stored_position(key);
+                let file = stored.cursor.and_then(|cursor| cursor.node).map(|node| node.resume_at().file);
+                let open = stored.ending.is_none() || self.run.position(key).ending.is_none();
+                open.then_some(Need { restart: stream.restart, file })
+            });
+            let next = streams().map(|(_, stream)| stream.restart.saturating_add(1)).max();
+            unstored.min().or((may_run || next.is_none()).then(|| Need { restart: next.unwrap_or(0), file: None }))
+        };
+        self.containers.iter().filter_map(|container| Some((container.clone(), need(container)?))).collect()
+    }
+
+    /// Adds a stream for each run that no status showed us.
+    fn survey(&mut self, reply: Reply) {
+        let (Reply::Held { last_runs }, true) = (reply, std::mem::take(&mut self.unsurveyed)) else { return };
+        let (facts, PodRef { name, uid, .. }) = (self.run.facts(), &self.pod);
+        for (container, last) in last_runs.into_iter().filter(|(container, _)| self.containers.contains(container)) {
+            let next = facts.streams_of(uid, &container).map(|(_, stream)| stream.restart.saturating_add(1)).max();
+            for restart in (next.unwrap_or(0)..=last).rev().take(MAX_SURVEYED_RUNS) {
+                let (pod, pod_uid, container) = (name.clone(), uid.clone(), container.clone());
+                let key = StreamKey::of_restart(uid, &container, restart);
+                let value = Some(Arc::new(StreamFacts { pod, pod_uid, container, restart, ..StreamFacts::default() }));
+                self.run.record(Fact::Stream { key, value });
+            }
+        }
+    }
+}

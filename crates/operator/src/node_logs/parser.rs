@@ -1,0 +1,116 @@
+//! Parses a runtime's log file as it arrives: `<time> <stdout|stderr> <F|P>[:tags] <text>` and a newline. A record
+//! can be of any length, so its text is handed on in pieces.
+
+use jiff::Timestamp;
+use logcollection_archive::{FilePosition, Output, StampParser};
+
+const MAX_HEAD_BYTES: usize = 80;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Head {
+    pub at: FilePosition,
+    pub time: Timestamp,
+    pub output: Output,
+    /// The container printed a newline after this record's text.
+    pub ends_line: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Piece<'a> {
+    Text {
+        head: Head,
+        begins: bool,
+        text: &'a [u8],
+        ends: bool,
+    },
+    /// Something that is no record. It is skipped up to its newline.
+    Damage,
+}
+
+enum State {
+    Head,
+    Text(Head),
+    Damage,
+}
+
+pub struct Parser {
+    /// Of the next byte.
+    position: FilePosition,
+    head: Vec<u8>,
+    state: State,
+    stamps: StampParser,
+}
+
+impl Parser {
+    pub fn new(position: FilePosition) -> Self {
+        Self { position, head: Vec::new(), state: State::Head, stamps: StampParser::default() }
+    }
+
+    pub fn is_in_record(&self) -> bool {
+        !matches!(self.state, State::Head) || !self.head.is_empty()
+    }
+
+    /// `None` once `input` is used up.
+    pub fn next<'a>(&mut self, input: &mut &'a [u8]) -> Option<Piece<'a>> {
+        while !input.is_empty() {
+            match self.state {
+                State::Text(head) => return Some(self.text(head, false, input)),
+                State::Damage => drop(self.rest_of_record(input)),
+                State::Head => {
+                    let known = self.head.len();
+                    let at = FilePosition { byte: self.position.byte - known as u64, ..self.position };
+                    self.head.extend_from_slice(&input[..input.len().min(MAX_HEAD_BYTES - known)]);
+                    let length = head_length(&self.head);
+                    self.advance(input, length.unwrap_or(self.head.len()) - known);
+                    if length.is_none() && self.head.len() < MAX_HEAD_BYTES {
+                        return None;
+                    }
+                    let head = length.and_then(|length| parse_head(&self.head[..length], at, &mut self.stamps));
+                    self.head.clear();
+                    self.state = head.map_or(State::Damage, State::Text);
+                    return Some(head.map_or(Piece::Damage, |head| self.text(head, true, input)));
+                }
+            }
+        }
+        None
+    }
+
+    fn text<'a>(&mut self, head: Head, begins: bool, input: &mut &'a [u8]) -> Piece<'a> {
+        let (text, ends) = self.rest_of_record(input);
+        Piece::Text { head, begins, text, ends }
+    }
+
+    fn rest_of_record<'a>(&mut self, input: &mut &'a [u8]) -> (&'a [u8], bool) {
+        let end = memchr::memchr(b'\n', input);
+        let text = &input[..end.unwrap_or(input.len())];
+        self.advance(input, text.len() + usize::from(end.is_some()));
+        if end.is_some() {
+            self.state = State::Head;
+        }
+        (text, end.is_some())
+    }
+
+    fn advance(&mut self, input: &mut &[u8], length: usize) {
+        *input = &input[length..];
+        self.position.byte = self.position.byte.saturating_add(length as u64);
+    }
+}
+
+/// Up to and with the third space. CRI-O ends a line with a record that has neither that space nor any text.
+fn head_length(bytes: &[u8]) -> Option<usize> {
+    let (_, end) =
+        memchr::memchr2_iter(b' ', b'\n', bytes).enumerate().find(|(count, at)| *count == 2 || bytes[*at] == b'\n')?;
+    Some(end + usize::from(bytes[end] == b' '))
+}
+
+fn parse_head(bytes: &[u8], at: FilePosition, stamps: &mut StampParser) -> Option<Head> {
+    let mut fields = bytes.split(|byte| *byte == b' ');
+    let time = stamps.parse(fields.next()?)?;
+    let output = match fields.next()? {
+        b"stdout" => Output::Stdout,
+        b"stderr" => Output::Stderr,
+        _ => return None,
+    };
+    let ends_line = !matches!(fields.next()?, [b'P'] | [b'P', b':', ..]);
+    Some(Head { at, time, output, ends_line })
+}

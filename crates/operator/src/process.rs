@@ -1,0 +1,33 @@
+//! What both the operator and the agent need in order to start and stop.
+
+use std::net::SocketAddr;
+
+use anyhow::Context;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Signals count from this call, not from when the future is first polled.
+pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+/// Each live stream holds a socket and a file. If this fails, the soft limit still serves a few hundred.
+pub fn allow_more_files() {
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
+}
+
+pub async fn cluster() -> anyhow::Result<kube::Config> {
+    kube::Config::infer().await.context("cannot find a cluster: run in a pod, or set KUBECONFIG")
+}
+
+pub async fn listen(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}; set {flag}"))
+}
