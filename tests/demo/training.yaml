@@ -27,6 +27,9 @@ spec:
               for step in 1 2 3; do
                 if [ $FAILURES = 0 ] && [ $step = 3 ]; then
                   if [ $rank = 1 ]; then
+                    echo "[rank1]: Traceback (most recent call last):" >&2
+                    echo '[rank1]:   File "/workspace/train.py", line 42, in <module>' >&2
+                    echo "[rank1]:     loss.backward()" >&2
                     echo "[rank1]: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB" >&2
                   else
                     sleep 2

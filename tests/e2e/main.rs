@@ -17,4 +17,5 @@ mod order;
 mod ray_files;
 mod refusals;
 mod stores;
+mod why;
 mod workloads;

@@ -132,7 +132,7 @@ impl PodRecord {
     }
 
     /// Deleted or being deleted, so that its controller may have made another in its place.
-    pub(crate) fn is_leaving(&self) -> bool {
+    pub fn is_leaving(&self) -> bool {
         self.sighting != Sighting::Present || self.pod.deleting
     }
 

@@ -139,6 +139,10 @@ pub struct FirstFailure {
     pub exit_code: Option<i32>,
     /// The reason that Kubernetes gives, such as OOMKilled.
     pub reason: Option<String>,
+    /// The rank, if the log names it.
+    pub rank: Option<u32>,
+    /// The name of the cause, such as CUDAOutOfMemory, once the logs have been examined.
+    pub cause: Option<String>,
 }
 
 /// A pod as it was last seen.

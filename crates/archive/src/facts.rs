@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use logcollection_analysis::{Finding, Link, Placement, PodRecord, Termination};
-use logcollection_api::{NotCollected, Outcome};
+use logcollection_api::{FirstFailure, NotCollected, Outcome};
 use serde::{Deserialize, Serialize};
 
 use crate::Gap;
@@ -105,6 +105,15 @@ pub enum Absence {
     Missed(Gap),
 }
 
+/// What the logs showed of the run's first failure, so that status need not read them again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Diagnosis {
+    pub first_failure: Option<FirstFailure>,
+    /// Of the exits that it was drawn from.
+    pub fingerprint: Option<u64>,
+}
+
 /// Sets one thing, or with no value removes it. Applying it twice changes nothing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -114,6 +123,7 @@ pub enum Fact {
     Stream { key: StreamKey, value: Option<Arc<StreamFacts>> },
     Finding { key: String, value: Option<Arc<Finding>> },
     Link { key: String, value: Arc<Link> },
+    Diagnosis(Arc<Diagnosis>),
 }
 
 /// What a fact is about; a later fact on the same subject replaces it.
@@ -124,6 +134,7 @@ pub(crate) enum Subject {
     Stream(StreamKey),
     Finding(String),
     Link(String),
+    Diagnosis,
 }
 
 impl Fact {
@@ -134,6 +145,7 @@ impl Fact {
             Self::Stream { key, .. } => Subject::Stream(key.clone()),
             Self::Finding { key, .. } => Subject::Finding(key.clone()),
             Self::Link { key, .. } => Subject::Link(key.clone()),
+            Self::Diagnosis(_) => Subject::Diagnosis,
         }
     }
 }
@@ -149,6 +161,8 @@ pub struct Facts {
     /// What each Argo `resource` step created, by the UID of its pod.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub links: BTreeMap<String, Arc<Link>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diagnosis: Option<Arc<Diagnosis>>,
 }
 
 impl Facts {
@@ -159,6 +173,7 @@ impl Facts {
             Fact::Stream { key, value } => self.streams.get(key) == value.as_ref(),
             Fact::Finding { key, value } => self.findings.get(key) == value.as_ref(),
             Fact::Link { key, value } => self.links.get(key) == Some(value),
+            Fact::Diagnosis(diagnosis) => self.diagnosis.as_ref() == Some(diagnosis),
         }
     }
 
@@ -171,6 +186,7 @@ impl Facts {
             Fact::Finding { key, value: Some(value) } => drop(self.findings.insert(key, value)),
             Fact::Finding { key, value: None } => drop(self.findings.remove(&key)),
             Fact::Link { key, value } => drop(self.links.insert(key, value)),
+            Fact::Diagnosis(diagnosis) => self.diagnosis = Some(diagnosis),
         }
     }
 

@@ -25,7 +25,7 @@ mod write;
 
 pub use cursor::{Cursor, FilePosition, NodeCursor, Unstored};
 pub use error::Error;
-pub use facts::{Absence, Fact, Facts, RunInfo, StreamFacts, StreamKey};
+pub use facts::{Absence, Diagnosis, Fact, Facts, RunInfo, StreamFacts, StreamKey};
 pub use layout::{CollectionId, RunId};
 pub use log::{Batch, Ending, Gap, Position};
 pub use read::{Archive, Entry, Merged, Seek, StreamReader};

@@ -13,7 +13,7 @@ use crate::log::{Extent, add_gap};
 use crate::spool::{Segment, SegmentId};
 use crate::{Absence, Cursor, Ending, Error, Fact, Facts, Gap, Position, RunId, RunInfo, StreamFacts, StreamKey};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Run {
     pub(crate) id: RunId,
     pub(crate) stored: Stored,

@@ -60,9 +60,10 @@ fn slot(state: StreamState) -> usize {
 impl Run {
     pub fn summary(&self) -> RunSummary {
         let mut pods = self.facts.pod_records();
+        let diagnosed = self.facts.diagnosis.as_ref().and_then(|diagnosis| diagnosis.first_failure.clone());
         let mut summary = RunSummary {
             info: self.facts.run.clone(),
-            first_failure: first_failure(&pods),
+            first_failure: diagnosed.or_else(|| first_failure(&pods)),
             findings: self.facts.findings.values().cloned().collect(),
             present_pods: pods.iter().filter(|record| record.sighting == Sighting::Present).count(),
             lines_stored: self.spooled.is_empty(),

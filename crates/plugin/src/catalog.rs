@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, anyhow, bail};
 use logcollection_archive::{Archive, Store};
-use logcollection_reader::{Choice, CollectionRow, Library, Listing, Problem, Reason, RunRow, Scope, StreamRow};
+use logcollection_reader::{Choice, CollectionRow, Library, Listing, Problem, Reason, RunRow, Scope, StreamRow, Why};
 
 use crate::cli::Location;
 use crate::console::Console;
@@ -73,11 +73,7 @@ impl Catalog {
 
     /// Of the newest chosen run. A follow waits for a run and for streams; otherwise it is an error to have none.
     pub async fn feed(&self, name: &str, request: Request, console: &mut Console<'_>) -> Result<Feed<'_>> {
-        let scopes = self.locate(name).await?;
-        let [scope] = &scopes[..] else {
-            let namespaces = some_of(scopes.iter().filter_map(|scope| scope.namespace.as_deref()));
-            bail!("several namespaces have a collection named {name} ({namespaces}); choose one with -n");
-        };
+        let scope = &self.locate_one(name).await?;
         let (choice, mut told) = (&request.choice, false);
         let (start, events) = loop {
             match self.source.log(scope, choice, &request.reading).await {
@@ -99,6 +95,26 @@ impl Catalog {
             console.notice(format_args!("Waiting: {why}"));
         }
         Ok(Feed::new(&self.source, scope.clone(), request, (start, events), console))
+    }
+
+    /// Of the newest chosen run.
+    pub async fn why(&self, name: &str, choice: &Choice) -> Result<Why> {
+        let scope = self.locate_one(name).await?;
+        let why = self.explained(name, choice, self.source.why(&scope, choice).await).await?;
+        if why.attempts.is_empty() && (choice.step.is_some() || choice.attempt.is_some()) {
+            bail!(self.why_no_stream(&scope, choice, &why.run).await);
+        }
+        Ok(why)
+    }
+
+    async fn locate_one(&self, name: &str) -> Result<Scope> {
+        match &self.locate(name).await?[..] {
+            [scope] => Ok(scope.clone()),
+            scopes => {
+                let namespaces = some_of(scopes.iter().filter_map(|scope| scope.namespace.as_deref()));
+                bail!("several namespaces have a collection named {name} ({namespaces}); choose one with -n")
+            }
+        }
     }
 
     async fn why_no_stream(&self, scope: &Scope, choice: &Choice, run: &RunRow) -> String {

@@ -75,6 +75,7 @@ async fn runs(catalog: &Catalog, name: &str, format: Format, console: &mut Conso
         Column::new("GAPS", |row| row.totals.gaps.to_string()),
         Column::new("INCONSISTENCIES", |row| row.totals.inconsistencies.to_string()),
         Column::optional("FIRST-FAILURE", |row| cell(row.first_failure.as_ref().map(|failure| &failure.pod))),
+        Column::optional("CAUSE", |row| cell(row.first_failure.as_ref().and_then(|failure| failure.cause.as_ref()))),
         Column::new("CREATED", |row| time(row.created)),
         Column::wide("ENDED", |row| time(row.ended)),
         Column::wide("EXPIRES", |row| time(row.expires)),

@@ -93,14 +93,19 @@ pub fn print<Row: Serialize>(
     rows: &[Row],
     columns: &[Column<Row>],
 ) -> anyhow::Result<()> {
-    let text = match format {
-        Format::Json => escape_active(&serde_json::to_string_pretty(rows)?) + "\n",
-        Format::Yaml => {
-            // Without block scalars, any text that holds a control character is quoted and escaped.
-            let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
-            serde_saphyr::to_string_with_options(&rows, options)?
-        }
-        Format::Table | Format::Wide => table(rows, columns, format == Format::Wide)?,
+    if !format.is_table() {
+        return print_data(out, format, &rows);
+    }
+    Ok(out.write_all(table(rows, columns, format == Format::Wide)?.as_bytes())?)
+}
+
+/// As YAML if that is the format, else as JSON.
+pub fn print_data(out: &mut dyn Write, format: Format, data: &impl Serialize) -> anyhow::Result<()> {
+    let text = if format == Format::Yaml {
+        // Without block scalars, any text that holds a control character is quoted and escaped.
+        serde_saphyr::to_string_with_options(data, serde_saphyr::ser_options! { prefer_block_scalars: false })?
+    } else {
+        escape_active(&serde_json::to_string_pretty(data)?) + "\n"
     };
     Ok(out.write_all(text.as_bytes())?)
 }

@@ -2,7 +2,7 @@
 
 use logcollection_reader::http::Route;
 use logcollection_reader::{
-    Choice, CollectionRow, End, Event, Library, Listing, Log, Problem, Reading, RunRow, Scope, Start, StreamRow,
+    Choice, CollectionRow, End, Event, Library, Listing, Log, Problem, Reading, RunRow, Scope, Start, StreamRow, Why,
 };
 
 use crate::operator::{Download, Operator};
@@ -28,21 +28,28 @@ impl Source {
         let route = if scope.namespace.is_some() { Route::Collections } else { Route::AllCollections };
         match self {
             Self::Store(library) => library.collections(scope).await,
-            Self::Operator(operator) => operator.list(route, scope, &Choice::default()).await,
+            Self::Operator(operator) => operator.ask(route, scope, &Choice::default()).await,
         }
     }
 
     pub async fn runs(&self, scope: &Scope) -> Result<Listing<RunRow>, Problem> {
         match self {
             Self::Store(library) => library.runs(scope).await,
-            Self::Operator(operator) => operator.list(Route::Runs, scope, &Choice::default()).await,
+            Self::Operator(operator) => operator.ask(Route::Runs, scope, &Choice::default()).await,
         }
     }
 
     pub async fn streams(&self, scope: &Scope, choice: &Choice) -> Result<Listing<StreamRow>, Problem> {
         match self {
             Self::Store(library) => library.streams(scope, choice).await,
-            Self::Operator(operator) => operator.list(Route::Streams, scope, choice).await,
+            Self::Operator(operator) => operator.ask(Route::Streams, scope, choice).await,
+        }
+    }
+
+    pub async fn why(&self, scope: &Scope, choice: &Choice) -> Result<Why, Problem> {
+        match self {
+            Self::Store(library) => library.why(scope, choice).await,
+            Self::Operator(operator) => operator.ask(Route::Why, scope, choice).await,
         }
     }
 

@@ -6,6 +6,7 @@
 //! Internal to LogCollection's programs; this crate's items may change in any release.
 
 mod event;
+mod excerpt;
 pub mod http;
 mod library;
 mod log;
@@ -13,6 +14,7 @@ mod problem;
 mod query;
 mod rows;
 mod sieve;
+mod why;
 mod window;
 
 pub use event::{Bookmark, End, Event, Output, Piece, Start, Text};
@@ -21,4 +23,5 @@ pub use log::Log;
 pub use problem::{Problem, Reason};
 pub use query::{Choice, Order, Reading, Scope};
 pub use rows::{CollectionRow, GapRow, InconsistencyRow, Listing, RunRow, Source, StreamRow};
+pub use why::{Basis, Examiner, Why};
 pub use window::resume_at;

@@ -4,7 +4,7 @@ use futures::StreamExt;
 use logcollection_api::Totals;
 use logcollection_archive::{Archive, CollectionId, Run, RunInfo};
 
-use crate::{Choice, CollectionRow, Listing, Log, Problem, Reading, Reason, RunRow, Scope, StreamRow};
+use crate::{Choice, CollectionRow, Examiner, Listing, Log, Problem, Reading, Reason, RunRow, Scope, StreamRow, Why};
 
 const PARALLEL_LOADS: usize = 8;
 
@@ -71,6 +71,18 @@ impl Library {
 
     /// The chosen streams of the newest chosen run. There may be none.
     pub async fn log(&self, scope: &Scope, choice: &Choice, reading: &Reading) -> Result<Log, Problem> {
+        let (run, errors) = self.newest(scope, choice).await?;
+        Log::open(&self.archive, &run, choice, reading, errors).await
+    }
+
+    /// Of the newest chosen run.
+    pub async fn why(&self, scope: &Scope, choice: &Choice) -> Result<Why, Problem> {
+        let (run, errors) = self.newest(scope, choice).await?;
+        Ok(Examiner::new(self.archive.clone()).why(&run, choice, errors).await)
+    }
+
+    /// The newest chosen run, and what could not be read.
+    pub(crate) async fn newest(&self, scope: &Scope, choice: &Choice) -> Result<(Run, Vec<String>), Problem> {
         let mut newest: Option<Run> = None;
         let consider = |run: Run, errors: &mut Vec<String>| {
             if run.info().uid.is_empty() {
@@ -83,7 +95,7 @@ impl Library {
         let mut errors = self.visit_runs(&self.existing(scope).await?, choice.run.as_deref(), consider).await?;
         let run = newest.ok_or_else(|| no_such_run(scope, choice, &errors))?;
         errors.extend(damage(&run));
-        Log::open(&self.archive, &run, choice, reading, errors).await
+        Ok((run, errors))
     }
 
     async fn covered(&self, scope: &Scope) -> Result<Vec<CollectionId>, Problem> {

@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use logcollection_api::{Outcome, StreamState};
 use logcollection_archive::{Archive, Entry, Merged, Run, Stream, StreamReader};
 
+use crate::excerpt::Excerpts;
 use crate::sieve::{MAX_CONTEXT_BYTES, Sieve};
 use crate::window::Window;
 use crate::{
@@ -38,7 +39,7 @@ impl Log {
         reading: &Reading,
         errors: Vec<String>,
     ) -> Result<Self, Problem> {
-        let (sieve, window) = (Sieve::new(reading)?, &Window::new(run, reading)?);
+        let (mut sieve, window) = (Sieve::new(reading)?, &Window::new(archive, run, choice, reading).await?);
         let mut streams = run.streams();
         let finished = is_finished(run, &streams, Timestamp::now());
         if reading.files {
@@ -48,6 +49,14 @@ impl Log {
         let seeks: Vec<_> = streams.iter().map(|stream| window.locate(archive, run, &stream.key)).collect();
         let bookmarks: Vec<_> = futures::stream::iter(seeks).buffered(PARALLEL_SEEKS).collect().await;
         let marked = || streams.iter().zip(&bookmarks);
+        if let (Some(sieve), Some(rank)) = (&mut sieve, reading.rank) {
+            let is_whole = |(stream, mark): (_, &Bookmark)| {
+                let has_lines = mark.from < mark.to;
+                async move { has_lines && Excerpts { archive, run, stream }.ranks().await.sole() == Some(rank) }
+            };
+            let samples = Vec::from_iter(marked().map(is_whole));
+            sieve.keep_rank(rank, futures::stream::iter(samples).buffered(PARALLEL_SEEKS).collect().await);
+        }
         let readers = marked().map(|(stream, mark)| archive.read(run, &stream.key).within(mark.from..mark.to));
         let entries = match reading.order {
             Order::Time => Entries::Merged(Merged::new(readers.collect())),

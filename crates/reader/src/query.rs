@@ -93,8 +93,10 @@ pub struct Reading {
     /// End each stream before its first line of this time or later
     #[schemars(with = "Option<Time>")]
     pub until_time: Option<Timestamp>,
-    /// Take both times from the run's first failure
+    /// Take both times from the first failure of the chosen tries
     pub around_failure: bool,
+    /// Only the lines of this global rank
+    pub rank: Option<u32>,
     /// Only lines that match this regular expression
     pub include: Option<String>,
     /// No lines that match this regular expression
@@ -109,7 +111,7 @@ pub struct Reading {
 
 impl Reading {
     pub fn filters(&self) -> bool {
-        self.include.is_some() || self.exclude.is_some()
+        self.include.is_some() || self.exclude.is_some() || self.rank.is_some()
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use logcollection_analysis::why::rank_of;
 use regex::bytes::{Regex, RegexBuilder};
 
 use crate::{Event, Piece, Problem, Reading, Reason};
@@ -16,6 +17,8 @@ const MAX_COMPILED_BYTES: usize = 1 << 20;
 pub(crate) struct Sieve {
     include: Option<Regex>,
     exclude: Option<Regex>,
+    /// The only rank to keep, and for each stream whether its unmarked lines are that rank's.
+    rank: Option<(u32, Vec<bool>)>,
     before: usize,
     after: usize,
     lanes: Vec<Lane>,
@@ -48,8 +51,22 @@ impl Sieve {
         }
         let include = reading.include.as_deref().map(|pattern| compile("include", pattern)).transpose()?;
         let exclude = reading.exclude.as_deref().map(|pattern| compile("exclude", pattern)).transpose()?;
-        let (lanes, line, ready) = Default::default();
-        Ok(reading.filters().then_some(Self { include, exclude, before, after, lanes, line, line_bytes: 0, ready }))
+        let (rank, lanes, line, ready) = Default::default();
+        Ok(reading.filters().then_some(Self {
+            include,
+            exclude,
+            rank,
+            before,
+            after,
+            lanes,
+            line,
+            line_bytes: 0,
+            ready,
+        }))
+    }
+
+    pub fn keep_rank(&mut self, rank: u32, whole_streams: Vec<bool>) {
+        self.rank = Some((rank, whole_streams));
     }
 
     pub fn pop(&mut self) -> Option<Event> {
@@ -93,16 +110,23 @@ impl Sieve {
 
     /// Decides on as much of the line as there is.
     pub fn judge(&mut self) {
-        let matches = |text: &[u8]| {
-            self.include.as_ref().is_none_or(|include| include.is_match(text))
-                && !self.exclude.as_ref().is_some_and(|exclude| exclude.is_match(text))
-        };
-        let (matched, last) = match &self.line[..] {
+        let (text, last) = match &self.line[..] {
             [] => return,
-            [only] => (matches(&only.text.0), only),
-            [.., last] => (matches(&Vec::from_iter(self.line.iter().map(|piece| &*piece.text.0)).concat()), last),
+            [only] => (only.text.0.clone(), only),
+            [.., last] => (Vec::from_iter(self.line.iter().map(|piece| &*piece.text.0)).concat().into(), last),
         };
         let (lane, is_whole) = (&mut self.lanes[last.stream], !last.partial);
+        let is_foreign = |(rank, whole_streams): &(u32, Vec<bool>)| match rank_of(&text) {
+            Some(marked) => marked != *rank,
+            None => whole_streams.get(last.stream) != Some(&true),
+        };
+        // Another rank's line is not even context.
+        if self.rank.as_ref().is_some_and(is_foreign) {
+            (lane.keeps_rest, self.line_bytes) = (Some(false), 0);
+            return self.line.clear();
+        }
+        let matched = self.include.as_ref().is_none_or(|include| include.is_match(&text))
+            && !self.exclude.as_ref().is_some_and(|exclude| exclude.is_match(&text));
         let keep = matched || lane.owed > 0;
         lane.owed = if matched { self.after } else { lane.owed.saturating_sub(1) };
         lane.keeps_rest = Some(keep);

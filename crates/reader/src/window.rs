@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
-use logcollection_api::FirstFailure;
+use logcollection_analysis::why;
 use logcollection_archive::{Archive, Run, Seek, Stream, StreamKey};
 use ring::digest::{SHA256, digest};
 
-use crate::{Bookmark, Problem, Reading, Reason};
+use crate::{Bookmark, Choice, Examiner, Problem, Reading, Reason};
 
 const AROUND_FAILURE: SignedDuration = SignedDuration::from_secs(30);
 
@@ -19,9 +19,9 @@ pub(crate) struct Window {
 }
 
 impl Window {
-    pub fn new(run: &Run, reading: &Reading) -> Result<Self, Problem> {
+    pub async fn new(archive: &Archive, run: &Run, choice: &Choice, reading: &Reading) -> Result<Self, Problem> {
         let (since, until) = match reading.around_failure {
-            true => around_failure(run)?,
+            true => around_failure(archive, run, choice).await?,
             false => (reading.since_time, reading.until_time),
         };
         let marks = reading.resume.iter().flat_map(|marks| marks.split_terminator('.'));
@@ -59,22 +59,25 @@ fn short_id(key: &StreamKey) -> String {
     hash.as_ref().iter().take(6).map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// It starts from the failed container's last words, which may come long before its exit.
-fn around_failure(run: &Run) -> Result<(Option<Timestamp>, Option<Timestamp>), Problem> {
+/// A failure can take long: from a rank's last words to its peers' timeouts, or to its own exit.
+async fn around_failure(
+    archive: &Archive,
+    run: &Run,
+    choice: &Choice,
+) -> Result<(Option<Timestamp>, Option<Timestamp>), Problem> {
     let refusal = |why: &str| Reason::BadRequest.because(format!("run {} {why}", run.info().name));
-    let FirstFailure { pod, container, attempt, .. } =
-        run.summary().first_failure.ok_or_else(|| refusal("has no failure to look around"))?;
-    let failed = |Stream { facts, placement, .. }: &Stream| {
-        let exited_badly = facts.exit.as_ref().is_some_and(|exit| exit.exit_code != 0);
-        (&facts.pod, placement.attempt) == (&pod, attempt)
-            && container.as_ref().is_none_or(|container| *container == facts.container && exited_badly)
+    let attempts = Examiner::new(archive.clone()).attempts(run, choice, true).await;
+    let (attempt, failure) =
+        why::earliest(&attempts).ok_or_else(|| refusal("has no failure to look around in the chosen attempts"))?;
+    let time = failure.time.ok_or_else(|| refusal(&format!("failed in pod {}, but nothing says when", failure.pod)))?;
+    let is_it = |Stream { facts, .. }: &Stream| {
+        (&facts.pod_uid, facts.restart) == (&failure.pod_uid, failure.restart)
+            && failure.container.as_ref().is_none_or(|container| *container == facts.container)
     };
-    let times = |stream: Stream| {
-        let exit = stream.facts.exit.as_ref().and_then(|exit| exit.finished_at);
-        Some((stream.latest.or(exit)?, stream.latest.max(exit)?))
-    };
-    let mut candidates = run.streams().into_iter().filter(failed).filter_map(times);
-    let found = if container.is_some() { candidates.next() } else { candidates.max() };
-    let (last_words, end) = found.ok_or_else(|| refusal(&format!("failed in pod {pod}, but nothing says when")))?;
-    Ok((last_words.checked_sub(AROUND_FAILURE).ok(), end.checked_add(AROUND_FAILURE).ok()))
+    let stream = run.streams().into_iter().find(is_it);
+    let since = stream.as_ref().and_then(|stream| stream.latest).map_or(time, |last_words| last_words.min(time));
+    let exit = stream.and_then(|stream| stream.facts.exit.as_ref()?.finished_at);
+    let until =
+        [exit, attempt.consequences.first().and_then(|first| first.time)].into_iter().flatten().fold(time, Ord::max);
+    Ok((since.checked_sub(AROUND_FAILURE).ok(), until.checked_add(AROUND_FAILURE).ok()))
 }

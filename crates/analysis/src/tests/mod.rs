@@ -18,3 +18,4 @@ mod real;
 mod records;
 mod sidecars;
 mod unseen;
+mod why;

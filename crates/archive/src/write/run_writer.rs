@@ -106,6 +106,11 @@ impl RunWriter {
         lock(&self.0.local).run.facts.clone()
     }
 
+    /// The run as it is now, to read from.
+    pub fn snapshot(&self) -> Run {
+        lock(&self.0.local).run.clone()
+    }
+
     /// A fact that is known already costs nothing.
     pub fn record(&self, fact: Fact) {
         let mut local = lock(&self.0.local);

@@ -14,7 +14,7 @@ use super::executor::Reports;
 use super::followers::Equipment;
 use super::plan::Plan;
 use super::related::Related;
-use super::run::{Scope, TrackedRun};
+use super::run::{Examiners, Scope, TrackedRun};
 use super::run_info::{as_if_collected, release};
 use crate::status::{Obstacle, Progress};
 use crate::watch::{Problem, Subscription, Update, Warning};
@@ -34,11 +34,13 @@ struct Shared {
     equipment: Equipment,
     related: Related,
     reports: Reports,
+    examiners: Examiners,
 }
 
 impl Shared {
     fn scope(&self, now: Timestamp) -> Scope<'_> {
-        Scope { plan: &self.plan, equipment: &self.equipment, related: &self.related, reports: &self.reports, now }
+        let Self { plan, equipment, related, reports, examiners } = self;
+        Scope { plan, equipment, related, reports, examiners, now }
     }
 }
 
@@ -69,8 +71,9 @@ impl Collector {
         let (runs, expired, leaving) = Default::default();
         let related = Related::new(equipment.context.clone(), namespace.clone());
         let (sender, reports) = mpsc::unbounded_channel();
+        let examiners = Examiners::new(archive.depot().archive());
         Self {
-            shared: Shared { plan, equipment, related, reports: sender },
+            shared: Shared { plan, equipment, related, reports: sender, examiners },
             reports,
             archive,
             pods,

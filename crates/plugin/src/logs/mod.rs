@@ -10,7 +10,7 @@ use anyhow::Result;
 use clap::{ArgGroup, ColorChoice, ValueEnum};
 use jiff::Timestamp;
 use logcollection_api::{StreamState, parse_duration};
-use logcollection_reader::{Choice, Reading};
+use logcollection_reader::{Choice, Event, Reading};
 
 use self::printer::{Printer, Style};
 use crate::catalog::Catalog;
@@ -37,9 +37,12 @@ pub struct Args {
     /// Stop before this time
     #[arg(long, value_name = "TIME", conflicts_with_all = ["follow", "tail"])]
     until_time: Option<Timestamp>,
-    /// From 30 s before the last line of the container that failed first, until 30 s after its exit
+    /// From 30 s before the first failure, until 30 s after its container's exit and its first consequence
     #[arg(long, conflicts_with_all = ["follow", "tail", "since", "since_time", "until_time"])]
     around_failure: bool,
+    /// Only the lines of this global rank, as the logs themselves name it
+    #[arg(long, value_name = "N")]
+    rank: Option<u32>,
     /// Only lines that match this regular expression; repeat it for any of several
     #[arg(short, long, value_name = "REGEX", group = "filter", allow_hyphen_values = true)]
     include: Vec<String>,
@@ -86,6 +89,7 @@ impl Args {
             since_time: self.since.and_then(|ago| now.checked_sub(ago).ok()).or(self.since_time),
             until_time: self.until_time,
             around_failure: self.around_failure,
+            rank: self.rank,
             include: any_of(&self.include),
             exclude: any_of(&self.exclude),
             before_context: self.before_context.or(self.context_lines),
@@ -123,13 +127,21 @@ pub async fn run(catalog: &Catalog, args: Args, console: &mut Console<'_>) -> Re
         let unstarted = streams.filter(|(stream, _)| stream.state == StreamState::NeverStarted);
         unstarted.for_each(|(_, label)| console.notice(format_args!("[{label}] never started")));
     }
-    let mut printer = Printer::new(style);
+    let (mut printer, mut has_lines) = (Printer::new(style), false);
     let result = loop {
         match feed.next(console).await {
-            Ok(Some(event)) => printer.print(event, feed.streams(), console)?,
+            Ok(Some(event)) => {
+                has_lines |= matches!(event, Event::Record(_));
+                printer.print(event, feed.streams(), console)?;
+            }
             end => break end,
         }
     };
     printer.end_line(feed.streams(), console)?;
+    if let (Some(rank), false, Ok(_)) = (args.rank, has_lines, &result) {
+        console.notice(format_args!(
+            "No chosen line is of rank {rank}. Ranks are known only from marks such as [rank{rank}] in the logs; --index chooses a pod."
+        ));
+    }
     result.map(drop)
 }

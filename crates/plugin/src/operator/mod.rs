@@ -13,7 +13,7 @@ use kube::client::Body;
 use kube::core::Status;
 use kube::{Client, Config};
 use logcollection_reader::http::{Route, TOKEN_HEADER};
-use logcollection_reader::{Choice, Listing, Problem, Reading, Reason, Scope, Start};
+use logcollection_reader::{Choice, Problem, Reading, Reason, Scope, Start};
 use serde::de::DeserializeOwned;
 
 pub use self::download::Download;
@@ -70,10 +70,7 @@ impl Operator {
         Ok(Self { client, address, tokens })
     }
 
-    pub async fn list<Row>(&self, route: Route, scope: &Scope, choice: &Choice) -> Result<Listing<Row>, Problem>
-    where
-        Row: DeserializeOwned,
-    {
+    pub async fn ask<T: DeserializeOwned>(&self, route: Route, scope: &Scope, choice: &Choice) -> Result<T, Problem> {
         let response = self.get(&route.url(scope, choice, &Reading::default())?).await?;
         let json = response.into_body().collect_bytes().await.map_err(|error| self.unreachable(&causes(&error)))?;
         serde_json::from_slice(&json).map_err(not_understood)

@@ -8,6 +8,7 @@ mod listing;
 mod logs;
 mod operator;
 mod search;
+mod why;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};

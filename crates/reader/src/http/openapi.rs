@@ -5,7 +5,7 @@ use schemars::{Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
 use super::{AUDIENCE, Frame, Route, TOKEN_HEADER};
-use crate::{CollectionRow, Event, Listing, Problem, RunRow, StreamRow};
+use crate::{CollectionRow, Event, Listing, Problem, RunRow, StreamRow, Why};
 
 fn describe(route: Route, types: &mut SchemaGenerator) -> (&'static str, &'static str, Schema) {
     match route {
@@ -22,6 +22,9 @@ fn describe(route: Route, types: &mut SchemaGenerator) -> (&'static str, &'stati
         Route::Runs => ("listRuns", "A collection's runs, oldest first", types.subschema_for::<Listing<RunRow>>()),
         Route::Streams => {
             ("listStreams", "The chosen streams of every chosen run", types.subschema_for::<Listing<StreamRow>>())
+        }
+        Route::Why => {
+            ("explainRun", "What failed first in each try of the newest chosen run", types.subschema_for::<Why>())
         }
         Route::Logs => (
             "readLogs",

@@ -14,6 +14,7 @@ pub enum Route {
     Runs,
     Streams,
     Logs,
+    Why,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -37,7 +38,8 @@ pub(super) struct Question {
 }
 
 impl Route {
-    pub(super) const ALL: [Self; 5] = [Self::AllCollections, Self::Collections, Self::Runs, Self::Streams, Self::Logs];
+    pub(super) const ALL: [Self; 6] =
+        [Self::AllCollections, Self::Collections, Self::Runs, Self::Streams, Self::Logs, Self::Why];
 
     pub(super) fn template(self) -> &'static str {
         match self {
@@ -46,6 +48,7 @@ impl Route {
             Self::Runs => "/v1/namespaces/{namespace}/collections/{name}/runs",
             Self::Streams => "/v1/namespaces/{namespace}/collections/{name}/streams",
             Self::Logs => "/v1/namespaces/{namespace}/collections/{name}/logs",
+            Self::Why => "/v1/namespaces/{namespace}/collections/{name}/why",
         }
     }
 
@@ -57,6 +60,10 @@ impl Route {
             Self::Runs => {}
             Self::Streams => parameters.extend(fields::<Choice>()),
             Self::Logs => parameters.extend(fields::<Choice>().into_iter().chain(fields::<Reading>())),
+            Self::Why => {
+                let chooses_tries = |(name, _): &(String, Value)| ["run", "step", "attempt"].contains(&name.as_str());
+                parameters.extend(fields::<Choice>().into_iter().filter(chooses_tries));
+            }
         }
         parameters
     }
@@ -70,7 +77,7 @@ impl Route {
         match self {
             Self::AllCollections | Self::Collections => parts.push(encode(Named { name: scope.name.clone() })?),
             Self::Runs => {}
-            Self::Streams => parts.push(encode(choice)?),
+            Self::Streams | Self::Why => parts.push(encode(choice)?),
             Self::Logs => parts.extend([encode(choice)?, encode(reading)?]),
         }
         parts.retain(|part| !part.is_empty());

@@ -79,6 +79,7 @@ impl Server {
             Route::AllCollections | Route::Collections => json(&self.library.collections(&scope).await?),
             Route::Runs => json(&self.library.runs(&scope).await?),
             Route::Streams => json(&self.library.streams(&scope, &choice).await?),
+            Route::Why => json(&self.library.why(&scope, &choice).await?),
             Route::Logs => {
                 let log = self.library.log(&scope, &choice, &reading).await?;
                 self.slots.add_memory(&mut slot, log.memory).await?;

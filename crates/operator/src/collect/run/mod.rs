@@ -1,5 +1,6 @@
 //! One run while it is open: takes in its pods, records what they imply, and has it judged.
 
+mod diagnosis;
 mod jobs;
 mod links;
 mod pods;
@@ -13,6 +14,8 @@ use jiff::Timestamp;
 use logcollection_analysis::{Finding, Sighting, Workload};
 use logcollection_archive::{Fact, RunWriter, StreamKey};
 
+use self::diagnosis::Diagnoser;
+pub use self::diagnosis::Examiners;
 use self::jobs::{Offspring, Tracked};
 use self::links::Effort;
 use super::executor::Reports;
@@ -29,6 +32,7 @@ pub struct Scope<'a> {
     pub equipment: &'a Equipment,
     pub related: &'a Related,
     pub reports: &'a Reports,
+    pub examiners: &'a Examiners,
     pub now: Timestamp,
 }
 
@@ -54,6 +58,7 @@ pub struct TrackedRun {
     unseen: HashMap<StreamKey, Timestamp>,
     ended_seen: Option<Timestamp>,
     settled: bool,
+    diagnoser: Diagnoser,
 }
 
 impl TrackedRun {
@@ -76,6 +81,7 @@ impl TrackedRun {
             unseen,
             ended_seen,
             settled: false,
+            diagnoser: Diagnoser::default(),
         }
     }
 
@@ -116,6 +122,12 @@ impl TrackedRun {
         if !self.is_synced() || self.writer.is_closed() {
             return Vec::new();
         }
+        let findings = self.keep_up(scope);
+        self.diagnoser.tick(&self.writer, scope.examiners);
+        findings
+    }
+
+    fn keep_up(&mut self, scope: Scope) -> Vec<Arc<Finding>> {
         self.record_info(scope);
         if self.is_reading() {
             self.keepers.forget_finished();
@@ -145,9 +157,9 @@ impl TrackedRun {
         !self.followers.is_empty() || self.keepers.is_surveying()
     }
 
-    /// Nothing that the status implies, or that an agent may hold, is still being waited for.
+    /// Nothing that the status implies or an agent may hold, and no diagnosis, is still being waited for.
     pub fn is_settled(&self) -> bool {
-        self.settled && !self.keepers.is_surveying()
+        self.settled && !self.keepers.is_surveying() && !self.diagnoser.is_due
     }
 
     pub async fn stop(&mut self, equipment: &Equipment) {
@@ -158,7 +170,7 @@ impl TrackedRun {
     /// How long the run can do without a tick, if nothing happens.
     pub fn rest(&self, now: Timestamp) -> Duration {
         match self.review_at {
-            _ if self.is_reading() || !self.is_synced() => Duration::ZERO,
+            _ if self.is_reading() || !self.is_synced() || self.diagnoser.is_busy => Duration::ZERO,
             Some(due) => due.duration_since(now).try_into().unwrap_or(Duration::ZERO),
             None => Duration::MAX,
         }
@@ -173,6 +185,7 @@ impl TrackedRun {
             && self.is_synced()
             && self.review_at.is_none()
             && !self.is_reading()
+            && !self.diagnoser.is_busy
             && no_pods()
     }
 

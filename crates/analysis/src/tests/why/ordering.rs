@@ -1,0 +1,69 @@
+//! Which of several pods is to blame.
+
+use super::*;
+
+#[test]
+fn a_victim_is_not_blamed_for_exiting_first() {
+    check(&[
+        ("1 a | $OOM; 2 b | $RESET; 3 b exit 1; 20 a exit 1", "a CUDAOutOfMemory Clear"),
+        ("1 b | $RESET; 2 b exit 1; 3 a exit 137 OOMKilled", "a HostOutOfMemory Clear"),
+        ("1 a | $OOM; 2.1 b exit 137; 2.2 c exit 143; 3 a exit 1", "a CUDAOutOfMemory Clear"),
+        ("1 b | $TIMEOUT; 2 b exit 134; 90 a | CUDA error: launch failure; 91 a exit 1", "a CUDAError Suspect"),
+        ("10 b | $RESET; 11 b exit 1; 55 a event NodeNotReady gone; 355 a deleted", "a NodeLost Clear"),
+        ("5 a deleted; 6 a exit 143; 6.2 b | $RESET; 7 b exit 1", "a Deleted Clear"),
+        (
+            "1 a | Traceback (most recent call last):; 1 a | KeyError: 1; 2 a exit 0; 2 b | $RESET; 3 b exit 1",
+            "a PythonException Suspect",
+        ),
+    ]);
+}
+
+#[test]
+fn a_near_tie_and_a_lack_of_evidence_are_said() {
+    check(&[
+        ("1 a | $OOM; 1.5 b | KeyError: 1; 3 a exit 1; 3 b exit 1", "a CUDAOutOfMemory NearTie"),
+        ("1 a | $OOM; 2.5 b | KeyError: 1; 3 a exit 1; 3 b exit 1", "a CUDAOutOfMemory Clear"),
+        ("1.5 a | $OOM; 1.9 b exit 1; 3 a exit 1", "a CUDAOutOfMemory NearTie"),
+        ("1 b exit 7; 5 a | $OOM; 6 a exit 1", "b Unknown NoEvidence"),
+        ("1 b | $TIMEOUT; 2 a | $TIMEOUT; 3 a exit 1; 3 b exit 1", "b CollectiveTimeout NoEvidence"),
+    ]);
+}
+
+#[test]
+fn the_pod_that_went_silent_first_and_never_erred_is_the_suspect() {
+    let timeout = "1 a | step 1; 9 b | step 9; 9 c | step 9; 600 b | $TIMEOUT; 601 b exit 134";
+    let then = |more: &str| format!("{timeout}; {more}");
+    check(&[
+        (timeout, "a Silent Suspect"),
+        (&then("601 a deleted; 631 a exit 137; 601 c deleted; 602 c exit 143"), "a Silent Suspect"),
+        (&then("640 a exit 137"), "a Silent Suspect"),
+        (&then("8.5 a | step 9"), "a Silent NearTie"),
+        (&then("700 a | step 700; 700 c | step 700"), "b CollectiveTimeout NoEvidence"),
+        (&then("0 d waiting ContainerCreating"), "d NeverStarted Suspect"),
+        ("1 a exit 0; 5 b | curl: Connection reset by peer; 6 b exit 56", "b PeerLost NoEvidence"),
+    ]);
+    let mut mpi = story(&format!("0 worker | Server listening\n600 boss | {TIMEOUT}\n601 boss exit 1"));
+    mpi.pod("boss").placement.role = Some("launcher".into());
+    assert_eq!(mpi.verdicts(), "boss CollectiveTimeout NoEvidence");
+}
+
+#[test]
+fn the_rest_are_sorted_into_victims_and_others() {
+    let script = format!(
+        "1 a | {OOM}\n2 a exit 1\n3 b | {RESET}\n3 b exit 1\n4 c deleted\n5 c exit 143\n6 d exit 2\n7 e exit 0"
+    );
+    let attempt = story(&script).attempts().remove(0);
+    assert_eq!(briefs(&attempt.consequences), ["b PeerLost", "c Deleted"]);
+    assert_eq!(briefs(&attempt.also_failed), ["d Unknown"]);
+}
+
+#[test]
+fn an_index_is_not_a_rank() {
+    let mut run = story(&format!("1 worker-0 | {OOM}\n2 worker-0 exit 1"));
+    run.pod("worker-0").placement.index = Some(0);
+    assert_eq!(run.verdicts(), "worker-0 CUDAOutOfMemory Clear");
+    check(&[
+        ("0 worker-0 | [rank1] step 1; 2 worker-0 exit 139", "worker-0/1 Segfault Clear"),
+        ("0 a | [rank8] step 1; 0 a | [rank9] step 1; 2 a exit 137 OOMKilled", "a HostOutOfMemory Clear"),
+    ]);
+}

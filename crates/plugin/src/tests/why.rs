@@ -1,0 +1,153 @@
+//! `why`, and reading by rank.
+
+use logcollection_analysis::{Container, ContainerState, PodPhase, Termination};
+use logcollection_api::Outcome;
+use logcollection_reader::{Basis, Examiner};
+use serde_json::json;
+
+use super::*;
+
+/// A pod whose container printed these and exited.
+fn ended_pod(run: &RunWriter, name: &str, attempt: u32, node: &str, pieces: &[(i64, String)], exit: (i64, i32)) {
+    let placement = Placement { step: Some("train".into()), attempt, ..Placement::default() };
+    write(placed_stream(run, name, "main", 0, placement), pieces);
+    let mut record = PodRecord::clone(&run.facts().pods[&format!("{attempt}-{name}")]);
+    let state = ContainerState::Terminated(Termination {
+        exit_code: exit.1,
+        finished_at: Some(at(exit.0)),
+        ..Termination::default()
+    });
+    let containers = vec![Container { name: "main".into(), state, ..Container::default() }];
+    record.observe(
+        Pod { phase: PodPhase::Failed, node: Some(node.into()), containers, ..record.pod.clone() },
+        at(exit.0),
+    );
+    run.record(Fact::Pod(Arc::new(record)));
+}
+
+fn lines(second: i64, text: &str) -> Vec<(i64, String)> {
+    text.lines().map(|line| (second, format!("{line}\n"))).collect()
+}
+
+/// Eight pods of eight ranks. The culprit raises `error`, or with none hangs.
+fn failed_attempt(run: &RunWriter, attempt: u32, culprit: u32, error: Option<&str>) {
+    let start = 1_772_330_400 + i64::from(attempt) * 3600;
+    for pod in 0..8 {
+        let ranks = pod * 8..pod * 8 + 8;
+        let step = |step: i64, rank| (start + step * 10, format!("[rank{rank}] step {step} loss 0.5\n"));
+        let mut pieces = Vec::from_iter(ranks.clone().map(|rank| step(0, rank)));
+        pieces.extend(ranks.clone().filter(|rank| *rank != culprit).map(|rank| step(1, rank)));
+        let exit = match error.filter(|_| ranks.contains(&culprit)) {
+            Some(error) => {
+                let frames = "  File \"/workspace/train.py\", line 88, in <module>\n    loss.backward()";
+                let traceback = format!("Traceback (most recent call last):\n{frames}\n{error}");
+                pieces.extend(traceback.lines().map(|line| (start + 11, format!("[rank{culprit}]: {line}\n"))));
+                for (rank, code) in ranks.map(|rank| (rank, if rank == culprit { 1 } else { -15 })) {
+                    let entry =
+                        format!("  rank      : {rank} (local_rank: {})\n  exitcode  : {code} (pid: 7)", rank % 8);
+                    pieces.extend(lines(start + 14, &entry));
+                }
+                start + 15
+            }
+            None => {
+                let timeout =
+                    |rank| (start + 610, format!("[rank{rank}]:[E] Watchdog caught collective operation timeout\n"));
+                pieces.extend(ranks.filter(|rank| *rank != culprit).map(timeout));
+                start + 615
+            }
+        };
+        let name = if pod == 0 { "fit-master-0".into() } else { format!("fit-worker-{}", pod - 1) };
+        ended_pod(run, &name, attempt, &format!("gpu-{}", (pod + 8 - attempt) % 8), &pieces, (exit, 1));
+    }
+}
+
+fn failed_run(store: &Fixture) -> RunWriter {
+    let run = store.run("nightly-x7k2p", 1);
+    run.record(Fact::Run(RunInfo { kind: "Workflow".into(), outcome: Outcome::Failed, ..run.facts().run.clone() }));
+    run
+}
+
+#[tokio::test]
+async fn sixty_four_ranks_and_three_attempts_read_as_the_manual_shows() {
+    let store = Fixture::new();
+    let (run, error) = (failed_run(&store), Some("RuntimeError: CUDA error: uncorrectable ECC error encountered"));
+    failed_attempt(&run, 0, 37, error);
+    failed_attempt(&run, 1, 45, None);
+    failed_attempt(&run, 2, 53, error);
+    let shown = format!("$ kubectl logcollection why nightly\n{}```", store.plugin("why nightly").await.text());
+    assert!(include_str!("../../../../docs/why.md").contains(&shown), "{shown}");
+    assert_eq!(store.plugin("why nightly -o wide").await.text().matches("As a consequence").count(), 3 * 63);
+
+    let why: Value = serde_json::from_str(store.plugin("why nightly --attempt 1 -o json").await.text()).unwrap();
+    let expected = json!({
+        "pod": "fit-worker-4", "podUID": "1-fit-worker-4", "container": "main", "restart": 0, "node": "gpu-4", "rank": 45,
+        "time": "2026-03-01T03:00:00Z", "exitCode": 1, "cause": "Silent", "description": "went silent", "message": null,
+        "evidence": ["[rank45] step 0 loss 0.5"], "record": 5,
+    });
+    assert_eq!(why["attempts"][0]["firstFailure"], expected);
+    assert!(store.plugin("why nightly --step trian").await.failure().contains("did you mean train?"));
+    assert!(store.plugin("why nigthly").await.failure().contains("did you mean nightly?"));
+}
+
+#[tokio::test]
+async fn only_the_ends_of_a_long_log_are_read_and_its_text_stays_text() {
+    let store = Fixture::new();
+    let mut pieces = lines(1, "starting as RANK=5");
+    pieces.extend((0..12_000).map(|step| (2, format!("{step} {}\n", "x".repeat(200)))));
+    pieces.extend(lines(3, "KeyError: \x1b]0;title\x07"));
+    ended_pod(&failed_run(&store), "p", 0, "n", &pieces, (4, 1));
+    store.depot.flush().await;
+    let mut chunk = std::fs::read(store.chunk_of("p")).unwrap();
+    let middle = chunk.len() / 3;
+    chunk[middle..middle + 50].fill(0);
+    std::fs::write(store.chunk_of("p"), chunk).unwrap();
+    store.directly("logs nightly").await.failure();
+    let printed = store.directly("why nightly").await;
+    assert!(
+        printed.text().contains("rank 5 in pod p failed first")
+            && printed.text().contains(r"| KeyError: \u{1b}]0;title\u{7}")
+    );
+
+    std::fs::remove_file(store.chunk_of("p")).unwrap();
+    let printed = store.directly("why nightly").await;
+    assert!(
+        printed.failure().contains("missing") && String::from_utf8_lossy(&printed.out).contains("Limit (Unreadable)")
+    );
+}
+
+#[tokio::test]
+async fn a_diagnosis_reads_no_log_twice() {
+    let store = Fixture::new();
+    let run = failed_run(&store);
+    ended_pod(&run, "a", 0, "n", &lines(1, "[rank2]: KeyError: 1"), (9, 1));
+    store.depot.flush().await;
+    let mut examiner = Examiner::new(store.depot.archive());
+    let first = examiner.diagnose(&run.snapshot()).await;
+    assert_eq!(first.fingerprint, Some(Basis::of(&run.snapshot()).fingerprint));
+
+    std::fs::remove_file(store.chunk_of("a")).unwrap();
+    ended_pod(&run, "b", 0, "n", &lines(3, "Connection reset by peer"), (4, 1));
+    let second = examiner.diagnose(&run.snapshot()).await;
+    assert!(second.fingerprint.is_some() && second.fingerprint != first.fingerprint);
+    assert_eq!(second.first_failure.map(|failure| (failure.pod, failure.rank)), Some(("a".into(), Some(2))));
+    assert_eq!(Examiner::new(store.depot.archive()).diagnose(&run.snapshot()).await.fingerprint, None);
+}
+
+#[tokio::test]
+async fn a_rank_is_its_marked_lines_or_its_whole_container() {
+    let store = Fixture::new();
+    let run = store.run("train", 1);
+    write(stream(&run, "worker-0"), &lines(1, "plain\n[rank1]: marked\nplain again"));
+    let shared = [(2, "[rank2]: one\n"), (2, "[rank3]: lo"), (2, "ng\n"), (2, "whose?\n"), (2, "[rank2]: two\n")];
+    write(stream(&run, "worker-1"), &shared);
+    for (flags, expected) in [
+        ("1", "plain,[rank1]: marked,plain again"),
+        ("3", "[rank3]: long"),
+        ("2 -i two -B 1", "[rank2]: one,[rank2]: two"),
+        ("0", ""),
+    ] {
+        let printed = store.plugin(&format!("logs nightly --prefix=false --rank {flags}")).await;
+        assert_eq!(Vec::from_iter(printed.text().lines()).join(","), expected, "{flags}");
+        assert_eq!(printed.err.contains("--index chooses a pod"), expected.is_empty());
+    }
+}
