@@ -499,6 +499,12 @@ spec:
                           format: int64
                           minimum: 0.0
                           type: integer
+                        cause:
+                          description: >-
+                            The name of the cause, such as CUDAOutOfMemory, once the logs have been
+                            examined.
+                          nullable: true
+                          type: string
                         container:
                           description: The container, unless the pod failed as a whole.
                           nullable: true
@@ -511,6 +517,12 @@ spec:
                         pod:
                           description: The pod's name.
                           type: string
+                        rank:
+                          description: The rank, if the log names it.
+                          format: int64
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
                         reason:
                           description: The reason that Kubernetes gives, such as OOMKilled.
                           nullable: true
