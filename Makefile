@@ -3,9 +3,12 @@ CARGO ?= cargo
 E2E_THREADS ?= 8
 # Runs only the end-to-end tests whose names contain this.
 E2E ?=
+# If set, the demo ends by leaving the viewer open.
+DEMO_UI ?=
 
 CLUSTER := tests/cluster/cluster
 CRD := crds/logcollections.yaml
+TARGET := $(or $(CARGO_TARGET_DIR),target)
 # Every command covers the whole workspace with its dev-dependencies. Anything narrower changes the
 # features of shared dependencies, and compiles them again.
 WORKSPACE := --workspace --locked
@@ -44,6 +47,10 @@ check-generated:
 
 demo: $(if $(DEMO_KUBECONFIG),,check-cluster) build
 	@$(if $(DEMO_KUBECONFIG),,$(CLUSTER) with) tests/demo/demo
+# Only now, because no browser can reach into the cluster's network.
+ifneq ($(DEMO_UI),)
+	$(TARGET)/debug/kubectl-logcollection ui --all-namespaces --store $(TARGET)/demo-store --no-browser
+endif
 
 check-cluster:
 	@$(CLUSTER) check

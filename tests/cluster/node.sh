@@ -50,6 +50,8 @@ supervise() {
   done
 }
 
+# Else each pod adds an address to the node, at which Chromium cancels all its requests.
+[[ ! -d /proc/sys/net/ipv6 ]] || echo 1 >/proc/sys/net/ipv6/conf/default/disable_ipv6
 ip link set lo up
 ip address add "$NODE_IP/32" dev lo
 isolate_folders

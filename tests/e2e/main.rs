@@ -17,5 +17,6 @@ mod order;
 mod ray_files;
 mod refusals;
 mod stores;
+mod viewer;
 mod why;
 mod workloads;

@@ -31,6 +31,14 @@ impl Catalog {
         Ok(Self { source, scope: Scope { namespace, namespace_uid: location.namespace_uid, name: None } })
     }
 
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
+    pub fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
     pub fn spans_namespaces(&self) -> bool {
         self.scope.namespace.is_none()
     }

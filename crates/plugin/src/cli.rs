@@ -5,7 +5,7 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::kubeconfig::Cluster;
 use crate::operator::{Address, object_name};
-use crate::{check, collect, export, list, logs, streams, why};
+use crate::{check, collect, export, list, logs, streams, ui, why};
 
 /// Reads the logs that the LogCollection operator stored, also after the pods are gone.
 #[derive(Parser)]
@@ -29,6 +29,8 @@ pub enum Command {
     Logs(logs::Args),
     /// Say what failed first in each attempt of a collection's newest run, and why
     Why(why::Args),
+    /// Open the viewer in a browser: a run's timeline, verdict and logs
+    Ui(ui::Args),
     /// Write the logs of a collection's newest run to files, a folder for each pod
     Export(export::Args),
     /// Look for inconsistencies in saved pods and workloads; exits 0 if clean, 1 on findings, 2 on an error

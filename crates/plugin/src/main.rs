@@ -20,6 +20,7 @@ mod suggest;
 mod terminal;
 #[cfg(test)]
 mod tests;
+mod ui;
 mod why;
 
 use std::io::{self, BufWriter, IsTerminal};
@@ -67,6 +68,7 @@ async fn dispatch(Cli { location, command }: Cli, console: &mut Console<'_>) -> 
         Command::Streams(args) => streams::run(&Catalog::open(location).await?, args, console).await,
         Command::Logs(args) => logs::run(&Catalog::open(location).await?, args, console).await,
         Command::Why(args) => why::run(&Catalog::open(location).await?, args, console).await,
+        Command::Ui(args) => ui::run(&Catalog::open(location).await?, args, console).await,
         Command::Export(args) => export::run(&Catalog::open(location).await?, args, console).await,
         Command::Check(args) => check::run(args, console),
     }

@@ -10,7 +10,7 @@ const PARALLEL_LOADS: usize = 8;
 
 #[derive(Clone)]
 pub struct Library {
-    archive: Archive,
+    pub(crate) archive: Archive,
 }
 
 impl Library {
@@ -98,7 +98,7 @@ impl Library {
         Ok((run, errors))
     }
 
-    async fn covered(&self, scope: &Scope) -> Result<Vec<CollectionId>, Problem> {
+    pub(crate) async fn covered(&self, scope: &Scope) -> Result<Vec<CollectionId>, Problem> {
         // A follow asks every second, and must not list the whole store each time.
         if let Scope { namespace: Some(namespace), namespace_uid: Some(namespace_uid), name: Some(name) } =
             scope.clone()

@@ -54,7 +54,7 @@ pub fn resume_at<'a>(marks: impl Iterator<Item = (&'a str, u64)>) -> String {
 }
 
 /// Thousands must fit in one URL.
-fn short_id(key: &StreamKey) -> String {
+pub(crate) fn short_id(key: &StreamKey) -> String {
     let hash = digest(&SHA256, &serde_json::to_vec(key).unwrap_or_default());
     hash.as_ref().iter().take(6).map(|byte| format!("{byte:02x}")).collect()
 }

@@ -3,6 +3,7 @@
 
 pub mod argo;
 pub mod batch;
+pub mod browser;
 pub mod cluster;
 pub mod metrics;
 mod objects;

@@ -1,6 +1,7 @@
 //! The operator as a pod, from the manifests as they are shipped.
 
 use std::fs;
+use std::sync::Once;
 
 use anyhow::ensure;
 use serde_json::{Value, json};
@@ -22,7 +23,12 @@ fn kubectl(args: &[&str]) -> String {
 }
 
 /// Lays the image out as the Dockerfile does, and loads it under the name that the manifests use.
-fn load_image() {
+pub fn load_image() {
+    static LOADED: Once = Once::new();
+    LOADED.call_once(pack_image);
+}
+
+fn pack_image() {
     let folder = tempfile::tempdir_in(cluster::state()).unwrap();
     let root = folder.path().to_str().unwrap();
     let programs = ["logcollection-operator", "kubectl-logcollection"].map(cluster::program);

@@ -1,5 +1,6 @@
 //! What `config/` ships: the manifests and the chart, the alerts and the dashboard, and the GitOps files.
 
+mod argo_step;
 mod gitops;
 mod installed;
 mod manifests;

@@ -1,11 +1,13 @@
 //! Reads an archive, with no cluster and no writer's help.
 
 mod merge;
+mod outline;
 mod seek;
 mod stream;
 
 use jiff::Timestamp;
 pub use merge::Merged;
+pub use outline::Stretch;
 pub use seek::Seek;
 pub use stream::{Entry, StreamReader};
 

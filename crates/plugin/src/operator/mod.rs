@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
 use http::{HeaderValue, Request, Response, StatusCode, Uri, header};
 use kube::client::Body;
 use kube::core::Status;
@@ -71,9 +72,13 @@ impl Operator {
     }
 
     pub async fn ask<T: DeserializeOwned>(&self, route: Route, scope: &Scope, choice: &Choice) -> Result<T, Problem> {
-        let response = self.get(&route.url(scope, choice, &Reading::default())?).await?;
-        let json = response.into_body().collect_bytes().await.map_err(|error| self.unreachable(&causes(&error)))?;
+        let json = self.fetch(&route.url(scope, choice, &Reading::default())?).await?;
         serde_json::from_slice(&json).map_err(not_understood)
+    }
+
+    /// The whole answer to a path and a query.
+    pub async fn fetch(&self, url: &str) -> Result<Bytes, Problem> {
+        self.get(url).await?.into_body().collect_bytes().await.map_err(|error| self.unreachable(&causes(&error)))
     }
 
     pub async fn log(&self, scope: &Scope, choice: &Choice, reading: &Reading) -> Result<(Start, Download), Problem> {

@@ -13,7 +13,8 @@ mod tests;
 use futures::future::BoxFuture;
 pub use lines::{Frame, LineDecoder};
 pub use route::Route;
-pub use server::serve;
+pub(crate) use route::{check_names, decode};
+pub use server::{listen, serve};
 
 use crate::{Problem, Scope};
 

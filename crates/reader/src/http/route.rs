@@ -112,7 +112,7 @@ fn encode(parameters: impl Serialize) -> Result<String, Problem> {
     serde_urlencoded::to_string(parameters).map_err(|error| Reason::BadRequest.because(error))
 }
 
-fn decode<T: DeserializeOwned>(query: &str) -> Result<T, Problem> {
+pub(crate) fn decode<T: DeserializeOwned>(query: &str) -> Result<T, Problem> {
     serde_urlencoded::from_str(query).map_err(|error| {
         let fails_alone = |pair: &&str| serde_urlencoded::from_str::<T>(pair).is_err();
         Reason::BadRequest.because(format!("{:.200}: {error}", query.split('&').find(fails_alone).unwrap_or("query")))
@@ -120,7 +120,7 @@ fn decode<T: DeserializeOwned>(query: &str) -> Result<T, Problem> {
 }
 
 /// What passes needs no escaping in a URL. An empty namespace would mean all of them to RBAC.
-fn check_names(scope: &Scope) -> Result<(), Problem> {
+pub(crate) fn check_names(scope: &Scope) -> Result<(), Problem> {
     let is_label = |label: &str| {
         !label.is_empty() && label.bytes().all(|character| matches!(character, b'a'..=b'z' | b'0'..=b'9' | b'-'))
     };

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::rejection::RawPathParamsRejection;
-use axum::extract::{RawPathParams, RawQuery, State};
+use axum::extract::{RawPathParams, RawQuery, Request, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -17,8 +18,9 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
 use super::route::Question;
-use super::slots::Slots;
+use super::slots::{Slot, Slots};
 use super::{AUDIENCE, Gate, Grant, Route, TOKEN_HEADER, body, log_rule};
+use crate::viewer::{self, Answer};
 use crate::{Library, Problem, Reason, Scope};
 
 /// Collection needs the process's file descriptors too.
@@ -33,8 +35,12 @@ struct Server {
 }
 
 /// `memory` is how many bytes of logs all reads together may hold.
-pub async fn serve(mut listener: TcpListener, library: Library, gate: impl Gate, memory: u64) -> Infallible {
-    let routes = router(Server { library, gate: Box::new(gate), slots: Slots::new(memory) });
+pub async fn serve(listener: TcpListener, library: Library, gate: impl Gate, memory: u64) -> Infallible {
+    listen(listener, router(Arc::new(Server { library, gate: Box::new(gate), slots: Slots::new(memory) }))).await
+}
+
+/// Serves any routes, with limits on connections.
+pub async fn listen(mut listener: TcpListener, routes: Router) -> Infallible {
     let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     loop {
         let permit = connections.clone().acquire_owned().await;
@@ -52,7 +58,7 @@ pub async fn serve(mut listener: TcpListener, library: Library, gate: impl Gate,
     }
 }
 
-fn router(server: Server) -> Router {
+fn router(server: Arc<Server>) -> Router {
     let add = |router: Router<_>, route: Route| {
         let handler = move |State(server): State<Arc<Server>>, names, RawQuery(query), headers| async move {
             let question = route.parse(names_in_path(names)?, &query.unwrap_or_default())?;
@@ -60,8 +66,31 @@ fn router(server: Server) -> Router {
         };
         router.route(route.template(), get(handler))
     };
-    let unknown = async || Reason::NoSuchRoute.because("this operator has no such route; it serves /v1");
-    Route::ALL.into_iter().fold(Router::new(), add).fallback(unknown).with_state(Arc::new(server))
+    let unknown = async || Reason::NoSuchRoute.because("this operator has no such route; it serves /v1 and /ui/");
+    let viewer = viewer::files().route_layer(middleware::from_fn_with_state(server.clone(), authenticate));
+    let viewer = viewer.route(viewer::QUESTION_ROUTE, get(answer_viewer));
+    Route::ALL.into_iter().fold(viewer, add).fallback(unknown).with_state(server)
+}
+
+/// The viewer's files hold no data, so any valid token gets them.
+async fn authenticate(State(server): State<Arc<Server>>, request: Request, next: Next) -> Result<Response, Problem> {
+    let token = token(request.headers())?.to_owned();
+    match server.gate.admit(&token, &Scope::default()).await {
+        Err(problem) if problem.reason != Reason::Forbidden => Err(problem),
+        _ => Ok(next.run(request).await),
+    }
+}
+
+async fn answer_viewer(
+    State(server): State<Arc<Server>>,
+    names: Result<RawPathParams, RawPathParamsRejection>,
+    RawQuery(query): RawQuery,
+    headers: HeaderMap,
+) -> Result<Answer, Problem> {
+    let question = viewer::Question::parse(&names_in_path(names)?.concat(), &query.unwrap_or_default())?;
+    let (scope, mut slot) = server.admit(question.scope.clone(), &headers).await?;
+    server.slots.add_memory(&mut slot, question.memory()).await?;
+    question.within(scope).answer(&server.library).await
 }
 
 fn names_in_path(names: Result<RawPathParams, RawPathParamsRejection>) -> Result<Vec<String>, Problem> {
@@ -70,11 +99,15 @@ fn names_in_path(names: Result<RawPathParams, RawPathParamsRejection>) -> Result
 }
 
 impl Server {
+    /// As much of the scope as the request may read, and its turn to.
+    async fn admit(&self, scope: Scope, headers: &HeaderMap) -> Result<(Scope, Slot), Problem> {
+        let grant = self.gate.admit(token(headers)?, &scope).await?;
+        Ok((confine(scope, &grant)?, self.slots.take(&grant.reader).await?))
+    }
+
     async fn answer(&self, route: Route, question: Question, headers: HeaderMap) -> Result<Response, Problem> {
         let Question { scope, choice, reading } = question;
-        let grant = self.gate.admit(token(&headers)?, &scope).await?;
-        let scope = confine(scope, &grant)?;
-        let mut slot = self.slots.take(&grant.reader).await?;
+        let (scope, mut slot) = self.admit(scope, &headers).await?;
         Ok(match route {
             Route::AllCollections | Route::Collections => json(&self.library.collections(&scope).await?),
             Route::Runs => json(&self.library.runs(&scope).await?),

@@ -25,7 +25,7 @@ async fn start() -> (SocketAddr, tempfile::TempDir) {
     let library = Library::new(Archive::new(Store::open(folder.path().to_str().unwrap()).unwrap()));
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
-    tokio::spawn(serve(listener, library, TeamGate, 1 << 20));
+    tokio::spawn(serve(listener, library, TeamGate, 64 << 20));
     (address, folder)
 }
 
@@ -49,6 +49,26 @@ async fn every_route_is_behind_the_gate() {
             assert_eq!(get(server, &path, header).await.0, expected, "{path}");
         }
     }
+}
+
+#[tokio::test]
+async fn the_viewer_is_behind_the_gate_too() {
+    let (server, _store) = start().await;
+    let status = async |path: &str, token: &str| get(server, path, &format!("Authorization: Bearer {token}")).await.0;
+    for file in ["/ui/", "/ui/main.js"] {
+        assert_eq!([status(file, "").await, status(file, "other").await], [401, 200], "{file}");
+    }
+    for topic in ["collections", "runs", "holders", "overview", "why", "lines"] {
+        let path = format!("/ui/data/1/{topic}?namespace=ml&collection=earlier&run=1");
+        assert_eq!([status(&path, "").await, status(&path, "other").await], [401, 403], "{topic}");
+        assert_eq!(status(&format!("{path}&namespaceUID=1"), "team").await, 403, "{topic}");
+        let (status, text) = get(server, &path, "Authorization: Bearer team").await;
+        assert!(status == 404 || text.ends_with("[]") || text.contains(r#""items":[]"#), "{topic}: {text}");
+    }
+    for query in ["lines?namespace=ml", "lines?namespace=..&collection=a", "lines?namespace=ml&collection=a&key=x"] {
+        assert_eq!(status(&format!("/ui/data/1/{query}"), "team").await, 400, "{query}");
+    }
+    assert_eq!(status("/ui/data/1/..%2F..%2F..%2Fmetrics", "team").await, 404);
 }
 
 #[tokio::test]

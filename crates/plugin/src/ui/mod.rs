@@ -1,0 +1,95 @@
+//! `ui`: serves the viewer on loopback, and answers it from the store or through the operator.
+
+mod browser;
+mod front;
+
+use std::net::Ipv4Addr;
+
+use anyhow::{Context, Result};
+use futures::StreamExt;
+use logcollection_reader::viewer::{Answer, PAGE_PATH, Question};
+use logcollection_reader::{Choice, Problem, Reason, Scope};
+use tokio::net::TcpListener;
+
+use self::front::{Ask, Key};
+use crate::catalog::Catalog;
+use crate::console::Console;
+use crate::source::Source;
+
+/// The operator lets one reader have no more.
+const PARALLEL_ANSWERS: usize = 4;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The collection to open [default: the list of them]
+    name: Option<String>,
+    /// The run to open, by name or UID [default: the newest]
+    #[arg(long, value_name = "NAME|UID", requires = "name")]
+    run: Option<String>,
+    /// The port of 127.0.0.1 to listen on [default: any that is free]
+    #[arg(long)]
+    port: Option<u16>,
+    /// Only print the address
+    #[arg(long)]
+    no_browser: bool,
+}
+
+pub async fn run(catalog: &Catalog, args: Args, console: &mut Console<'_>) -> Result<()> {
+    let place = first_place(catalog, &args, console).await?;
+    let port = args.port.unwrap_or(0);
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
+    let listener = listener.with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
+    let key = Key::new()?;
+    let url = format!("http://{}{PAGE_PATH}?{place}#key={}", listener.local_addr()?, key.text());
+    writeln!(console.out, "{url}")?;
+    console.notice("The viewer is at that address until you press Ctrl-C. Whoever has its key can read what you can.");
+    let opened = if args.no_browser { Ok(None) } else { browser::open(&url) };
+    let _redirect = opened.map_err(|error| console.notice(format_args!("{error:#}")));
+
+    let (routes, asks) = front::routes(key);
+    let answer = |Ask { question, mut reply }| async move {
+        tokio::select! {
+            answer = answer(catalog.source(), &question) => drop(reply.send(answer)),
+            () = reply.closed() => {}
+        }
+    };
+    tokio::select! {
+        never = logcollection_reader::http::listen(listener, routes) => match never {},
+        () = asks.for_each_concurrent(PARALLEL_ANSWERS, answer) => Ok(()),
+        interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
+    }
+}
+
+/// The page's query. Finding it brings a wrong name or a refusal to the terminal, where the command was typed.
+async fn first_place(catalog: &Catalog, args: &Args, console: &mut Console<'_>) -> Result<String> {
+    let Scope { mut namespace, namespace_uid, .. } = catalog.scope().clone();
+    match &args.name {
+        Some(name) => {
+            let mut runs = catalog.runs(name, console).await?;
+            runs.retain(|run| args.run.as_ref().is_none_or(|wanted| [&run.name, &run.uid].contains(&wanted)));
+            if runs.is_empty() {
+                // Asked only for its error, which names the nearest run.
+                catalog.streams(name, &Choice { run: args.run.clone(), ..Choice::default() }, console).await?;
+            }
+            let newest = runs.into_iter().max_by_key(|run| run.created);
+            namespace = namespace.or(newest.map(|run| run.namespace));
+        }
+        None => drop(catalog.collections(console).await?),
+    }
+    let (collection, run) = (args.name.clone(), args.run.clone());
+    let place = [("namespace", namespace), ("namespaceUID", namespace_uid), ("collection", collection), ("run", run)];
+    Ok(serde_urlencoded::to_string(place)?)
+}
+
+async fn answer(source: &Source, question: &Question) -> Result<Answer, Problem> {
+    match source {
+        Source::Store(library) => question.answer(library).await,
+        Source::Operator(operator) => operator.fetch(&question.url).await.map(Answer).map_err(|problem| {
+            let advice = "the viewer needs a plugin of the operator's release";
+            match problem.reason {
+                Reason::NoSuchRoute => problem.reason.because(format!("{problem}; {advice}")),
+                _ => problem,
+            }
+        }),
+    }
+}
