@@ -24,10 +24,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]
-  # Announce inconsistencies. `patch` counts the repeats of an Event.
+  # Announce inconsistencies.
   - apiGroups: [events.k8s.io]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create]
   # Archives are filed by namespace UID, so that a new namespace does not inherit the logs of an old namesake.
   - apiGroups: [""]
     resources: [namespaces]
@@ -35,28 +35,28 @@ rules:
   # Read a Workflow's steps, retries and outcome.
   - apiGroups: [argoproj.io]
     resources: [workflows]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   # Read the outcome of Kubeflow's jobs.
   - apiGroups: [kubeflow.org]
     resources: [pytorchjobs, tfjobs, xgboostjobs, paddlejobs, jaxjobs, mpijobs]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   # Read a TrainJob's outcome.
   - apiGroups: [trainer.kubeflow.org]
     resources: [trainjobs]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   # Read a JobSet's outcome, and trace pods through it to their TrainJob.
   - apiGroups: [jobset.x-k8s.io]
     resources: [jobsets]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   # Read a RayJob's outcome, and find the cluster of each of its tries.
   - apiGroups: [ray.io]
     resources: [rayclusters, rayjobs]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   # Read a Volcano Job's retries and outcome.
   - apiGroups: [batch.volcano.sh]
     resources: [jobs]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   # Read a Job's outcome, and trace pods through it to the workload that made it.
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [get, list, watch]
+    verbs: [list, watch]

@@ -99,6 +99,8 @@ async fn people_read_what_rbac_lets_them_and_no_more() {
     member.assert_refused("list -A", TOKEN_RULE).await;
     member.assert_refused("list -A --token-file token", "ClusterRoleBinding").await;
     admin.assert_refused(&format!("list -n {other} --as {name}"), TOKEN_RULE).await;
+    let refusal = format!("{team}:logcollection-reader may not read logs in namespace {other}");
+    assert!(operator.log().contains(&refusal), "{}", operator.log());
 
     // A new namespace does not inherit the logs of its namesake.
     test.delete(&first_other).await;

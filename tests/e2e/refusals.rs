@@ -99,6 +99,20 @@ async fn operator_without(test: &Scenario, resource: &str) -> (Operator, Value) 
     (operator, json!({"apiVersion": rbac, "kind": "Role", "metadata": metadata, "rules": all}))
 }
 
+/// A namespace takes the operator's binding with it.
+#[tokio::test]
+async fn a_chosen_namespace_that_is_gone_is_counted_and_leaves_the_operator_ready() {
+    let test = Scenario::new().await;
+    let (mut operator, _) = operator_without(&test, "nothing").await;
+    operator.terminate().await;
+    operator.args = vec!["--namespace=deleted".into()];
+    operator.start().await;
+
+    operator.wait_metric("logcollection_watch_errors_total", &[], |errors| errors > 1.0).await;
+    assert_eq!(operator.metric("logcollection_ready", &[]).await, 1.0);
+    assert_a_neighbour_works(&test, &operator).await;
+}
+
 #[tokio::test]
 async fn a_kind_that_may_not_be_read_stalls_its_collection_until_the_rule_is_granted() {
     let test = Scenario::new().await;

@@ -99,6 +99,18 @@ spec:
             command: kubectl get pods -n logcollection-agent -o wide
             runbook: docs/alerts.md#logcollectionagentunreachable
 
+        # A ready operator can still lose its rights, its definition or the API server.
+        - alert: LogCollectionCannotWatch
+          expr: sum(rate(logcollection_watch_errors_total[2m])) > 0
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: The operator cannot watch LogCollections, in one namespace or in all.
+            description: Collections that are created or changed there go unnoticed. The operator's log says why.
+            command: kubectl logs -n logcollection-system deployment/logcollection-operator
+            runbook: docs/alerts.md#logcollectioncannotwatch
+
         - alert: LogCollectionOperatorAbsent
           expr: absent(logcollection_ready == 1)
           for: 5m

@@ -22,6 +22,7 @@ Takes a list: the root context, the file's name, and metadata to add to each obj
 {{- $added := index . 2 }}
 {{- $text := $root.Files.Get (printf "files/%s.yaml" (index . 1)) | required "a file is missing: run 'make generate'" }}
 {{- $text = replace "namespace: logcollection-system" (printf "namespace: %q" $root.Release.Namespace) $text }}
+{{- $text = replace "-n logcollection-system" (printf "-n %s" $root.Release.Namespace) $text }}
 {{- range splitList "\n---\n" (replace "\r" "" $text) }}
 {{- $object := fromYaml . }}
 {{- $_ := merge $object.metadata (dict "labels" (include "logcollection.labels" $root | fromYaml)) }}

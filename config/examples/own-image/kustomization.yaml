@@ -1,4 +1,4 @@
-# An image in your registry, and a larger volume of a chosen class.
+# The default install, with an image in your registry.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
@@ -6,15 +6,3 @@ resources:
 images:
   - name: logcollection
     newName: registry.example.com/logcollection
-patches:
-  - patch: |-
-      apiVersion: v1
-      kind: PersistentVolumeClaim
-      metadata:
-        name: logcollection-data
-        namespace: logcollection-system
-      spec:
-        storageClassName: ssd
-        resources:
-          requests:
-            storage: 200Gi

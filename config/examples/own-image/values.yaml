@@ -1,5 +1,2 @@
 image:
   repository: registry.example.com/logcollection
-persistence:
-  size: 200Gi
-  storageClassName: ssd

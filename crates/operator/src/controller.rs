@@ -38,7 +38,13 @@ async fn run_in(client: Client, supervisor: Arc<Supervisor>, namespace: Option<S
     let (listed, writer) = reflector::store();
     let reconciler = Arc::new(Reconciler { supervisor, listed: listed.clone() });
     let (tap, mut last_problem) = (reconciler.clone(), None);
+    let errors = tap.supervisor.context.metrics.watch_errors.clone();
     let events = watch::with_backoff(watcher(api, watch::config())).reflect(writer).inspect_err(move |error| {
+        // The API server routinely has a watch start over.
+        if matches!(error, watcher::Error::WatchError(status) if status.code == 410) {
+            return;
+        }
+        errors.inc();
         let problem = Problem::of(error);
         if last_problem.replace(problem) != Some(problem) {
             let advice = match problem {

@@ -8,7 +8,9 @@ use std::time::Duration;
 use logcollection_api::{GapReason, InconsistencyReason, StreamState};
 use logcollection_archive::Request;
 use prometheus::core::Collector;
-use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
+use prometheus::{
+    HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+};
 
 use crate::follow::Counters;
 use crate::status::Gauges;
@@ -32,6 +34,7 @@ pub struct Metrics {
     store_seconds: HistogramVec,
     volume_free: IntGaugeVec,
     volume_size: IntGaugeVec,
+    pub watch_errors: IntCounter,
     ready: IntGauge,
     spool_bytes: IntGauge,
     pub spool_capacity: IntGauge,
@@ -70,6 +73,7 @@ impl Metrics {
             store_seconds: register(&registry, HistogramVec::new(latency, &["operation"])?)?,
             volume_free: gauge("volume_free_bytes", "Room left on the store's or the spool's disk", &["volume"])?,
             volume_size: gauge("volume_size_bytes", "Size of the store's or the spool's disk", &["volume"])?,
+            watch_errors: register(&registry, IntCounter::new("watch_errors_total", "Failed watches of collections")?)?,
             ready: register(&registry, IntGauge::new("ready", "1 once LogCollections have been listed")?)?,
             spool_bytes: register(&registry, IntGauge::new("spool_bytes", "Bytes of lines that wait for the store")?)?,
             spool_capacity: register(&registry, IntGauge::new("spool_capacity_bytes", "The value of --spool-size")?)?,

@@ -61,8 +61,9 @@ impl Supervisor {
         self.namespaces.is_empty() || self.namespaces.contains(namespace)
     }
 
+    /// In any of its namespaces. One that a team has deleted must not close the read API to all the others.
     pub fn has_listed_collections(&self) -> bool {
-        lock(&self.state).listed.len() == self.namespaces.len().max(1)
+        !lock(&self.state).listed.is_empty()
     }
 
     /// `still_exists` keeps a reconcile that lost the race with a deletion from bringing the collection back.

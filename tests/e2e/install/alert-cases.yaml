@@ -125,6 +125,23 @@ tests:
               command: kubectl logcollection list -A
               runbook: docs/alerts.md#logcollectionvolumefilling
 
+  - name: a watch alerts when it keeps failing, and not when the API server restarts
+    interval: 1m
+    input_series:
+      - {series: logcollection_watch_errors_total, values: 0 15 30x15 45+15x15}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: LogCollectionCannotWatch}
+      - {eval_time: 15m, alertname: LogCollectionCannotWatch}
+      - eval_time: 30m
+        alertname: LogCollectionCannotWatch
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The operator cannot watch LogCollections, in one namespace or in all.
+              description: Collections that are created or changed there go unnoticed. The operator's log says why.
+              command: kubectl logs -n logcollection-system deployment/logcollection-operator
+              runbook: docs/alerts.md#logcollectioncannotwatch
+
   - name: an operator alerts when it is gone or not ready, and not when it restarts
     interval: 1m
     input_series:

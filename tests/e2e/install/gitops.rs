@@ -1,9 +1,12 @@
 //! How Argo CD and Flux judge a collection. Neither is run: the shipped script is, and Flux's rule is restated here.
 
+use std::fs;
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use super::{documents, items, kustomize, read, run, text};
-use crate::harness::{Scenario, batch};
+use crate::harness::{Scenario, batch, cluster};
 
 const REPOSITORY: &str = "config/gitops/repository";
 
@@ -87,6 +90,30 @@ async fn a_collection_is_healthy_before_its_job_exists_and_after_it_fails() {
     operator.start().await;
     test.wait_phase("train", "Stalled").await;
     assert!(assert_health("Degraded", "Failed").await.contains("Job"));
+}
+
+/// Helm's `--wait` judges with the real kstatus.
+#[tokio::test]
+async fn kstatus_passes_a_collection_whose_job_is_absent_or_failed_and_fails_a_stalled_one() {
+    let test = Scenario::new().await;
+    let _operator = test.start_operator().await;
+    fs::create_dir_all(test.path("chart/templates")).unwrap();
+    fs::write(test.path("chart/Chart.yaml"), "{apiVersion: v2, name: team, version: 1.0.0}").unwrap();
+    let sync = |kind: &str| {
+        let collection = Scenario::collection("train", json!({"workload": {"kind": kind, "name": "train"}}));
+        fs::write(test.path("chart/templates/collection.yaml"), collection.to_string()).unwrap();
+        let mut helm = Command::new("helm");
+        helm.args(["upgrade", "--install", "team", "--wait=watcher", "--timeout=2m", "--namespace", &test.namespace]);
+        helm.arg(test.path("chart")).env("KUBECONFIG", cluster::state().join("kubeconfig")).output().unwrap()
+    };
+    cluster::stdout(sync("Job"));
+
+    test.create(batch::job("train", test.script("exit 1"))).await;
+    assert_eq!(test.wait_phase("train", "Complete").await.runs[0].outcome.as_deref(), Some("Failed"));
+    cluster::stdout(sync("Job"));
+
+    let stalled = sync("Sandwich");
+    assert!(String::from_utf8_lossy(&stalled.stderr).contains("status: Failed"), "{stalled:?}");
 }
 
 #[test]

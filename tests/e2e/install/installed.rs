@@ -104,7 +104,10 @@ fn logs(test: &Scenario, collection: &str, more: &[&str]) -> String {
 async fn may(test: &Scenario, user: &str, request: &str, namespace: &str) -> bool {
     let (verb, resource) = request.split_once(' ').unwrap();
     let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
-    let group = if resource == "logcollections" { "logcollection.dev" } else { "" };
+    let (resource, group) = match resource {
+        "logcollections" => (resource, "logcollection.dev"),
+        _ => resource.split_once('.').unwrap_or((resource, "")),
+    };
     let attributes =
         json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource, "namespace": namespace});
     let review = serde_json::to_vec(&json!({"spec": {"user": user, "resourceAttributes": attributes}})).unwrap();
@@ -131,6 +134,14 @@ async fn the_built_in_roles_gain_collections_and_the_operator_gets_exec_only_whe
     for request in ["get secrets", "patch pods", "delete pods", "get pods/exec", "create pods/exec", "get nodes/proxy"]
     {
         assert!(!may(&test, OPERATOR, request, &test.namespace).await, "{request}");
+    }
+    for (request, used) in [
+        ("watch jobs.batch", true),
+        ("get jobs.batch", false),
+        ("create events.events.k8s.io", true),
+        ("patch events.events.k8s.io", false),
+    ] {
+        assert_eq!(may(&test, OPERATOR, request, &test.namespace).await, used, "{request}");
     }
     test.kubectl(&["apply", "--filename", "config/grants/ray-files.yaml"]);
     for request in ["get pods/exec", "create pods/exec"] {

@@ -53,9 +53,16 @@ impl RbacGate {
         let _turn = self.deciding.acquire().await;
         self.pace.wait().await;
         let asked = Instant::now();
-        let grant = reviews::decide(&self.client, token, scope).await?;
+        let grant = reviews::decide(&self.client, token, scope).await.inspect_err(log_refusal)?;
         lock(&self.grants).insert(key, (asked, grant.clone()));
         Ok(grant)
+    }
+}
+
+/// The cluster's audit log does not say which account was turned away, or why. The pace bounds how often this is called.
+fn log_refusal(problem: &Problem) {
+    if matches!(problem.reason, Reason::Unauthenticated | Reason::Forbidden) {
+        tracing::info!(cause = problem.message, "refused a reader");
     }
 }
 

@@ -1,0 +1,3 @@
+persistence:
+  size: 200Gi
+  storageClassName: ssd
