@@ -551,6 +551,10 @@ spec:
                   - uid
                   type: object
                 type: array
+              shard:
+                description: The shard that collects it, where there are shards.
+                nullable: true
+                type: string
               size:
                 description: The stored size, for display.
                 nullable: true

@@ -20,6 +20,10 @@ persistence:
   # A claim to use in place of the chart's own.
   existingClaim: ""
 
+# Each shard's name and its number of replicas, such as {default: 2, large: 1}. Replicas past the first are standbys.
+# It needs store.url, and uses no volume. See docs/scaling.md.
+shards: {}
+
 # Serve only these namespaces, which must exist, and get no access to pods elsewhere. All if empty.
 namespaces: []
 # Grant pods/exec in these namespaces, for `rayFiles: true`.

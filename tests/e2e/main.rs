@@ -16,6 +16,7 @@ mod lifecycle;
 mod order;
 mod ray_files;
 mod refusals;
+mod shards;
 mod stores;
 mod viewer;
 mod why;

@@ -111,6 +111,17 @@ spec:
             command: kubectl logs -n logcollection-system deployment/logcollection-operator
             runbook: docs/alerts.md#logcollectioncannotwatch
 
+        - alert: LogCollectionShardAbsent
+          expr: max by (shard) (logcollection_unserved_collections) > 0
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: A shard has collections and no leader.
+            description: "Collections that nobody collects, and whose status is out of date: {{ $value }}."
+            command: kubectl get lc -A -L logcollection.dev/shard
+            runbook: docs/alerts.md#logcollectionshardabsent
+
         - alert: LogCollectionOperatorAbsent
           expr: absent(logcollection_ready == 1)
           for: 5m

@@ -1,19 +1,29 @@
 {{- /* config/default/deployment.yaml gives the reasons for these settings. */}}
+{{- if .Values.shards }}
+{{- $_ := required "shards need a bucket: set store.url" .Values.store.url }}
+{{- $_ := required "one of the shards must be named default" (get .Values.shards "default") }}
+{{- include "logcollection.file" (list . "shard-rbac" dict) }}
+{{- end }}
+{{- range $shard, $replicas := .Values.shards | default (dict "" 1) }}
+{{- with $ }}
+{{- $labels := include "logcollection.podLabels" . | fromYaml }}
+{{- if $shard }}{{ $_ := set $labels "logcollection.dev/shard" $shard }}{{ end }}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: logcollection-operator
+  name: logcollection-operator{{ with $shard }}-{{ . }}{{ end }}
   namespace: {{ quote .Release.Namespace }}
   labels: {{- include "logcollection.labels" . | nindent 4 }}
 spec:
-  replicas: 1
+  replicas: {{ $replicas }}
   strategy:
-    type: Recreate
+    type: {{ if $shard }}RollingUpdate{{ else }}Recreate{{ end }}
   selector:
-    matchLabels: {{- include "logcollection.podLabels" . | nindent 6 }}
+    matchLabels: {{- toYaml $labels | nindent 6 }}
   template:
     metadata:
-      labels: {{- merge (include "logcollection.podLabels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      labels: {{- merge (deepCopy $labels) .Values.podLabels | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -24,6 +34,14 @@ spec:
       {{- with get $.Values $field }}
       {{ $field }}: {{- toYaml . | nindent 8 }}
       {{- end }}
+      {{- end }}
+      {{- if $shard }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- toYaml $labels | nindent 14 }}
       {{- end }}
       securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
@@ -40,6 +58,12 @@ spec:
             {{- with .Values.namespaces }}
             - name: LOGCOLLECTION_NAMESPACE
               value: {{ join "," . | quote }}
+            {{- end }}
+            {{- if $shard }}
+            - name: LOGCOLLECTION_SHARD
+              value: {{ quote $shard }}
+            - name: LOGCOLLECTION_POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
             {{- end }}
             {{- if .Values.agent.enabled }}
             - name: LOGCOLLECTION_AGENT_NAMESPACE
@@ -86,8 +110,14 @@ spec:
             {{- end }}
       volumes:
         - name: data
+          {{- if $shard }}
+          emptyDir: {}
+          {{- else }}
           persistentVolumeClaim:
             claimName: {{ .Values.persistence.existingClaim | default "logcollection-data" | quote }}
+          {{- end }}
         {{- with .Values.volumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
+{{- end }}
+{{- end }}

@@ -1,4 +1,4 @@
-{{- if not .Values.persistence.existingClaim }}
+{{- if not (or .Values.persistence.existingClaim .Values.shards) }}
 {{- $keep := include "logcollection.keep" . | fromYaml }}
 apiVersion: v1
 kind: PersistentVolumeClaim

@@ -24,6 +24,8 @@ pub struct LogCollectionStatus {
     pub workload: Option<String>,
     /// The stored size, for display.
     pub size: Option<String>,
+    /// The shard that collects it, where there are shards.
+    pub shard: Option<String>,
     /// Ready, Stalled, Complete, Consistent, Lossless, StoreHealthy and, for Ray, FilesCovered.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -46,6 +48,7 @@ impl Default for LogCollectionStatus {
             phase: None,
             workload: None,
             size: None,
+            shard: None,
             conditions: Vec::new(),
             totals: Totals::default(),
             runs: Vec::new(),

@@ -9,6 +9,8 @@ pub enum Error {
     Locked(PathBuf),
     #[error("{} is gone: bring the store's folder back, or restart the operator to begin a new one", .0.display())]
     Vanished(PathBuf),
+    #[error("this replica cannot renew its shard's Lease, and so does not write")]
+    NotLeading,
     #[error("{}: {problem}", path.display())]
     File { path: PathBuf, problem: io::Error },
     #[error("{0}")]

@@ -34,6 +34,7 @@ pub struct Store {
     /// A file whose absence shows that the folder is not the one that we began to write to.
     marker: Option<Arc<std::path::Path>>,
     observer: Arc<dyn Fn(Request) + Send + Sync>,
+    may_write: Arc<dyn Fn() -> bool + Send + Sync>,
 }
 
 impl Store {
@@ -61,8 +62,18 @@ impl Store {
         Self::open(location)
     }
 
+    /// As `open`, for a store that several writers share.
+    pub fn open_shared(location: &str) -> Result<Self, Error> {
+        let problem = "shards and standbys need a bucket; a folder has one operator".into();
+        if is_url(location) {
+            Self::open(location)
+        } else {
+            Err(Error::Location { location: location.into(), problem })
+        }
+    }
+
     pub(crate) fn over(objects: Arc<dyn ObjectStore>, folder: Option<PathBuf>) -> Self {
-        Self { objects, folder, marker: None, observer: Arc::new(|_| ()) }
+        Self { objects, folder, marker: None, observer: Arc::new(|_| ()), may_write: Arc::new(|| true) }
     }
 
     /// From now on, a folder that is unmounted or moved counts as a store that is down. Otherwise it would be made
@@ -80,6 +91,10 @@ impl Store {
         Self { observer: Arc::new(observer), ..self }
     }
 
+    pub fn writable_while(self, may_write: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self { may_write: Arc::new(may_write), ..self }
+    }
+
     pub fn folder(&self) -> Option<&std::path::Path> {
         self.folder.as_deref()
     }
@@ -89,6 +104,9 @@ impl Store {
         operation: &'static str,
         request: impl Future<Output = object_store::Result<T>>,
     ) -> Result<T, Error> {
+        if matches!(operation, "put" | "delete") && !(self.may_write)() {
+            return Err(Error::NotLeading);
+        }
         let start = Instant::now();
         let result = match self.marker.as_deref().filter(|marker| !marker.exists()) {
             Some(marker) => Err(Error::Vanished(marker.into())),

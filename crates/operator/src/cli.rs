@@ -69,6 +69,13 @@ pub struct RunOptions {
     /// Read from the node agents that run in this namespace [default: use only pods/log]
     #[arg(long, env = "LOGCOLLECTION_AGENT_NAMESPACE", value_name = "NS", value_parser = namespace)]
     pub agent_namespace: Option<String>,
+    /// Collect only what is labelled logcollection.dev/shard=NAME, once this replica holds the shard's Lease. The shard
+    /// "default" also takes what has no such label [default: collect everything, as the only operator]
+    #[arg(long, env = "LOGCOLLECTION_SHARD", value_name = "NAME", value_parser = shard, requires = "pod_ip")]
+    pub shard: Option<String>,
+    /// Where other replicas can reach this one's read API
+    #[arg(long, env = "LOGCOLLECTION_POD_IP", value_name = "IP")]
+    pub pod_ip: Option<IpAddr>,
 }
 
 #[derive(Args)]
@@ -124,6 +131,11 @@ fn namespace(text: &str) -> Result<String, &'static str> {
     let name = text.trim();
     let valid = (1..=63).contains(&name.len()) && name.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'-'));
     valid.then(|| name.into()).ok_or("a namespace's name has 1 to 63 lower-case letters, digits and hyphens")
+}
+
+fn shard(text: &str) -> Result<String, &'static str> {
+    let valid = namespace(text).ok().filter(|name| name.len() <= 30 && name.trim_matches('-') == name);
+    valid.ok_or("a shard's name has 1 to 30 lower-case letters, digits and inner hyphens")
 }
 
 #[cfg(test)]

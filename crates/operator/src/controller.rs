@@ -85,6 +85,7 @@ async fn reconcile(object: Arc<Guarded>, reconciler: Arc<Reconciler>) -> Result<
     supervisor.declare(collection, still_exists);
 
     let result = match (collection.spec.deletion_policy, &collection.metadata.deletion_timestamp) {
+        _ if supervisor.context.foreign_shard(&collection.metadata).is_some() => return Ok(Action::await_change()),
         (DeletionPolicy::Delete, None) => set_finalizer(&supervisor.context.client, collection, true).await,
         // The collection's own task releases it, once the purge is on record.
         (DeletionPolicy::Delete, Some(_)) => Ok(()),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use logcollection_api::StreamState;
 use logcollection_archive::{Depot, RunId, RunInfo, RunWriter};
@@ -18,7 +19,8 @@ const ROUND: Duration = Duration::from_secs(2);
 const RELIST: Duration = Duration::from_secs(6 * 3600);
 
 pub async fn run(supervisor: Arc<Supervisor>) {
-    tokio::join!(discover(&supervisor), tidy(&supervisor));
+    let looks_after_the_deleted = supervisor.context.shard.as_ref().is_none_or(|shard| shard.is_default());
+    tokio::join!(OptionFuture::from(looks_after_the_deleted.then(|| discover(&supervisor))), tidy(&supervisor));
 }
 
 async fn discover(supervisor: &Supervisor) {
@@ -26,7 +28,7 @@ async fn discover(supervisor: &Supervisor) {
     loop {
         let pause = match depot.stored_collections().await {
             Ok(mut collections) => {
-                collections.retain(|id| supervisor.serves(&id.namespace));
+                collections.retain(|id| supervisor.serves(&id.namespace) && !supervisor.is_foreign(id));
                 let load = async |id| depot.collection(&id).load_catalog().await;
                 futures::stream::iter(collections).for_each_concurrent(8, load).await;
                 failures = 0;
@@ -48,6 +50,7 @@ async fn tidy(supervisor: &Supervisor) {
     let depot = &supervisor.context.depot;
     let mut opening: HashMap<RunId, RunWriter> = HashMap::new();
     loop {
+        depot.abandon(|id| supervisor.is_foreign(id));
         let now = Timestamp::now();
         // Those that the store has answered for are among the known runs by now.
         let _opened: Vec<_> = opening.extract_if(|_, writer| writer.reloads() > 0 || writer.is_closed()).collect();

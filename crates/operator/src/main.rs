@@ -13,6 +13,7 @@ mod probes;
 mod process;
 mod ray_files;
 mod run;
+mod shard;
 mod status;
 mod supervisor;
 #[cfg(test)]

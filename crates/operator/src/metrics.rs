@@ -39,6 +39,7 @@ pub struct Metrics {
     spool_bytes: IntGauge,
     pub spool_capacity: IntGauge,
     pub unreachable_agents: IntGauge,
+    pub unserved: IntGaugeVec,
 }
 
 pub fn register<C: Collector + Clone + 'static>(registry: &Registry, metric: C) -> prometheus::Result<C> {
@@ -78,6 +79,7 @@ impl Metrics {
             spool_bytes: register(&registry, IntGauge::new("spool_bytes", "Bytes of lines that wait for the store")?)?,
             spool_capacity: register(&registry, IntGauge::new("spool_capacity_bytes", "The value of --spool-size")?)?,
             unreachable_agents: register(&registry, IntGauge::new("unreachable_agents", "Agents that do not answer")?)?,
+            unserved: gauge("unserved_collections", "Collections whose shard has no leader", &["shard"])?,
             registry,
         };
         // A counter that first appears at 1 shows no increase.

@@ -24,9 +24,11 @@ async fn metrics(State(supervisor): State<Arc<Supervisor>>) -> impl IntoResponse
     ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text)
 }
 
-/// The store has no part in this: the operator is of most use when that is down.
+/// The store has no part in this: the operator is of most use when that is down. A standby serves readers.
 async fn ready(State(supervisor): State<Arc<Supervisor>>) -> impl IntoResponse {
-    match supervisor.has_listed_collections() {
+    match supervisor.has_listed_collections()
+        || supervisor.context.shard.as_ref().is_some_and(|shard| shard.has_stood_by())
+    {
         true => (StatusCode::OK, "ok\n"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "LogCollections have not been listed yet; see the log\n"),
     }

@@ -1,10 +1,13 @@
 //! Starts the operator's parts, and stops them in order.
 
+use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context as _;
-use kube::Client;
+use anyhow::{Context as _, bail};
+use futures::future::OptionFuture;
+use kube::{Api, Client};
 use logcollection_archive::{Depot, Limits, Store};
 use tokio_util::sync::CancellationToken;
 
@@ -13,6 +16,7 @@ use crate::collect::Context;
 use crate::follow::{FollowSlots, Pace};
 use crate::metrics::{Metrics, signed};
 use crate::node_logs::Agents;
+use crate::shard::{self, Election, Shard};
 use crate::supervisor::Supervisor;
 use crate::watch::{self, Feeds};
 use crate::{access, controller, janitor, probes, process};
@@ -31,43 +35,45 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
     config.read_timeout = Some(watch::SILENCE_LIMIT);
     let watch_client = Client::try_from(config.clone())?;
 
-    let metrics = Arc::new(Metrics::new()?);
-    metrics.spool_capacity.set(signed(options.spool_size));
-    let observer = metrics.clone();
-    let store = Store::create(&options.store)?.observed_by(move |request| observer.observe_store(request));
-    metrics.watch_volumes(store.folder(), options.spool.as_deref());
-    let RunOptions { spool_size: spool_bytes, roll_after, max_retention, namespace_quota, .. } = options;
-    let limits = Limits { spool_bytes, roll_after, max_retention, namespace_quota };
-    let depot = Depot::open(store, options.spool.as_deref(), limits)?;
-
-    let agents = match &options.agent_namespace {
-        Some(namespace) => {
-            Some(Arc::new(Agents::start(&watch_client, namespace, metrics.unreachable_agents.clone()).await?))
-        }
-        None => None,
-    };
-
+    let (metrics, shard) = (Arc::new(Metrics::new()?), options.shard.clone().map(Shard::new).map(Arc::new));
+    let (depot, resumed) = (claim_depot(&options, &metrics, shard.clone())?, CancellationToken::new());
+    if shard.is_none() {
+        depot.resume(|_| true)?;
+        resumed.cancel();
+    }
+    let agents = options.agent_namespace.as_deref();
+    let agents = agents.map(|namespace| Agents::start(&watch_client, namespace, metrics.unreachable_agents.clone()));
+    let agents = OptionFuture::from(agents).await.transpose()?.map(Arc::new);
     let context = Arc::new(Context {
-        client,
+        client: client.clone(),
         feeds: Feeds::new(watch_client.clone()),
         depot: depot.clone(),
         metrics,
         opens: Arc::new(Pace::new(OPENS_PER_SECOND)),
         follow_slots: Arc::new(FollowSlots::new(options.max_follows_per_node)),
         agents,
+        shard: shard.clone(),
+        resumed,
         shutdown: CancellationToken::new(),
     });
-    let supervisor = Arc::new(Supervisor::new(context.clone(), options.namespaces));
+    let supervisor = Arc::new(Supervisor::new(context, options.namespaces));
     let listener = process::listen(options.metrics_listen, "--metrics-listen").await?;
     tracing::info!(address = %listener.local_addr()?, "serving metrics");
-    let readers = access::start(options.listen, config, depot.archive(), options.read_memory)?;
+    let reads = process::listen(options.listen, "--listen").await?.into_std()?;
+    let (mut election, mut replica) = (None, None);
+    if let Some((shard, ip)) = shard.zip(options.pod_ip) {
+        let host = std::env::var("HOSTNAME").unwrap_or_default();
+        let identity = replica.insert(format!("{host}_{}", depot.spool_id()?)).clone();
+        let address = SocketAddr::new(ip, reads.local_addr()?.port());
+        election = Some(Election::new(Api::default_namespaced(client), shard, identity, address));
+    }
+    let readers = access::start(reads, config, depot.archive(), options.read_memory, replica)?;
     tracing::info!(store = options.store, version = env!("CARGO_PKG_VERSION"), "collecting");
 
     tokio::select! {
         result = probes::serve(listener, supervisor.clone()) => result.context("cannot serve metrics")?,
-        () = controller::run(watch_client, supervisor.clone()) => anyhow::bail!("the watch of LogCollections ended"),
+        Err(error) = lead(&supervisor, election.as_mut(), watch_client) => return Err(error),
         error = readers => return Err(error),
-        () = janitor::run(supervisor.clone()) => {}
         () = stop => {}
     }
     tracing::info!("stopping");
@@ -75,11 +81,67 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
         supervisor.stop().await;
         depot.flush().await;
     };
-    if tokio::time::timeout(SHUTDOWN, flush).await.is_err() {
+    let flushed = tokio::select! {
+        biased;
+        result = tokio::time::timeout(SHUTDOWN, flush) => result.is_ok(),
+        Some(_) = OptionFuture::from(election.as_mut().map(Election::hold)) => false,
+    };
+    if !flushed {
         tracing::warn!(
             bytes = depot.spooled_bytes(),
             "the store did not take everything; the next start carries on from the spool"
         );
     }
+    OptionFuture::from(election.as_mut().map(Election::resign)).await;
     Ok(())
+}
+
+fn claim_depot(options: &RunOptions, metrics: &Arc<Metrics>, shard: Option<Arc<Shard>>) -> anyhow::Result<Depot> {
+    let store = match shard {
+        Some(shard) => Store::open_shared(&options.store)?.writable_while(move || shard.is_leading()),
+        None => Store::create(&options.store)?,
+    };
+    metrics.spool_capacity.set(signed(options.spool_size));
+    metrics.watch_volumes(store.folder(), options.spool.as_deref());
+    let observer = metrics.clone();
+    let store = store.observed_by(move |request| observer.observe_store(request));
+    let RunOptions { spool_size: spool_bytes, roll_after, max_retention, namespace_quota, .. } = *options;
+    let limits = Limits { spool_bytes, roll_after, max_retention, namespace_quota };
+    Ok(Depot::claim(store, options.spool.as_deref(), limits)?)
+}
+
+/// Collects, as soon as and as long as it is this process's turn.
+async fn lead(
+    supervisor: &Arc<Supervisor>,
+    mut election: Option<&mut Election>,
+    client: Client,
+) -> anyhow::Result<Infallible> {
+    let Context { depot, agents, shard, resumed, .. } = &*supervisor.context;
+    if let Some(election) = &mut election {
+        // The store has moved on since anything in the spool was written.
+        election.win(|| depot.resume(|_| false)).await?;
+    }
+    if let Some(agents) = agents {
+        agents.publish_key(&client, shard.as_ref().map(|shard| shard.name.as_str()));
+    }
+    let tidy = async {
+        if shard.is_some() {
+            // Collections may have moved to other shards while the spool lay unused.
+            while !supervisor.has_listed_collections() {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+            depot.resume(|id| !supervisor.is_foreign(id))?;
+            resumed.cancel();
+        }
+        let census = OptionFuture::from(shard.as_ref().map(|_| shard::count_unserved(supervisor)));
+        tokio::join!(janitor::run(supervisor.clone()), census);
+        bail!("the janitor ended")
+    };
+    tokio::select! {
+        () = controller::run(client, supervisor.clone()) => bail!("the watch of LogCollections ended"),
+        error = tidy => error,
+        Some(leader) = OptionFuture::from(election.map(Election::hold)) => {
+            bail!("{leader} has taken the shard over; exiting, to start again as a standby")
+        }
+    }
 }

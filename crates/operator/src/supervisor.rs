@@ -31,6 +31,8 @@ struct State {
     tasks: HashMap<Key, Task>,
     /// What each scope's last full listing held, less what has been deleted since.
     listed: HashMap<Option<String>, HashSet<Key>>,
+    /// Other shards' collections, each with its shard.
+    foreign: HashMap<Key, String>,
 }
 
 pub struct Supervisor {
@@ -73,6 +75,14 @@ impl Supervisor {
             return;
         }
         let (key, collection) = (key_of(&collection.metadata), Arc::new(collection.clone()));
+        if let Some(shard) = self.context.foreign_shard(&collection.metadata) {
+            state.foreign.insert(key.clone(), shard.into());
+            // The task's last sight of it says why it has to end.
+            let task = state.tasks.get_mut(&key);
+            let declared = task.and_then(|task| task.declared.take().filter(|_| task.uid == collection.uid()));
+            return declared.into_iter().for_each(|declared| drop(declared.send_replace(collection.clone())));
+        }
+        state.foreign.remove(&key);
         let task = state.tasks.get(&key);
         if let Some(declared) = task.filter(|task| task.uid == collection.uid()).and_then(|task| task.declared.as_ref())
         {
@@ -96,6 +106,7 @@ impl Supervisor {
 
     pub fn withdraw(&self, metadata: &ObjectMeta) {
         let (mut state, key) = (lock(&self.state), key_of(metadata));
+        state.foreign.remove(&key);
         for keys in state.listed.values_mut() {
             keys.remove(&key);
         }
@@ -107,8 +118,14 @@ impl Supervisor {
 
     /// Collections that were deleted while the watch was down send no event.
     pub fn relisted<'a>(&self, scope: Option<&str>, collections: impl Iterator<Item = &'a ObjectMeta>) {
-        let keys: HashSet<Key> = collections.map(key_of).collect();
-        let mut state = lock(&self.state);
+        let (mut state, mut keys) = (lock(&self.state), HashSet::new());
+        for collection in collections {
+            keys.insert(key_of(collection));
+            state
+                .foreign
+                .extend(self.context.foreign_shard(collection).map(|shard| (key_of(collection), shard.into())));
+        }
+        state.foreign.retain(|key, _| scope.is_some_and(|namespace| namespace != key.0) || keys.contains(key));
         for (key, task) in &mut state.tasks {
             if scope.is_none_or(|namespace| namespace == key.0) && !keys.contains(key) {
                 task.declared = None;
@@ -122,9 +139,22 @@ impl Supervisor {
         let (state, key) = (lock(&self.state), (id.namespace.clone(), id.name.clone()));
         let listed = state.listed.get(&None).or_else(|| state.listed.get(&Some(id.namespace.clone())));
         match state.tasks.get(&key) {
+            _ if state.foreign.contains_key(&key) => false,
             Some(task) => task.ended.is_cancelled() || task.presence.id.get().is_some_and(|own| own != id),
             None => listed.is_some_and(|keys| !keys.contains(&key)),
         }
+    }
+
+    /// It belongs to another shard, and no task of ours is still handing it over.
+    pub fn is_foreign(&self, id: &CollectionId) -> bool {
+        let (state, key) = (lock(&self.state), (id.namespace.clone(), id.name.clone()));
+        let is_writing = |task: &Task| task.presence.id.get().is_some() && !task.ended.is_cancelled();
+        state.foreign.contains_key(&key) && !state.tasks.get(&key).is_some_and(is_writing)
+    }
+
+    /// One for each collection.
+    pub fn foreign_shards(&self) -> Vec<String> {
+        lock(&self.state).foreign.values().cloned().collect()
     }
 
     /// The collection has had its say on how long its runs are kept.

@@ -104,6 +104,16 @@ impl Operator {
         self.end(Signal::TERM).await
     }
 
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_raw(self.pid().cast_signed()).unwrap(), signal).unwrap();
+    }
+
+    pub async fn wait_exit(&mut self) -> ExitStatus {
+        let exit = eventually("the operator to exit", async || self.process().try_wait()?.context("it runs on")).await;
+        self.process = None;
+        exit
+    }
+
     pub fn pid(&self) -> u32 {
         self.process.as_ref().and_then(Child::id).expect("the operator is running")
     }
@@ -115,10 +125,8 @@ impl Operator {
 
     async fn end(&mut self, signal: Signal) -> ExitStatus {
         assert_eq!(self.process().try_wait().unwrap(), None, "the operator had ended by itself");
-        kill_process(Pid::from_raw(self.pid().cast_signed()).unwrap(), signal).unwrap();
-        let exit = eventually("the operator to exit", async || self.process().try_wait()?.context("it runs on")).await;
-        self.process = None;
-        exit
+        self.signal(signal);
+        self.wait_exit().await
     }
 
     fn process(&mut self) -> &mut Child {

@@ -16,6 +16,7 @@ use super::{Scenario, eventually};
 pub struct Status {
     pub observed_generation: i64,
     pub phase: String,
+    pub shard: Option<String>,
     pub conditions: Vec<Condition>,
     pub totals: Totals,
     pub runs: Vec<Run>,

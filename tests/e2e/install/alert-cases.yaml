@@ -175,3 +175,19 @@ tests:
               description: "Nodes that are read through pods/log instead, which can lose lines: 2."
               command: kubectl get pods -n logcollection-agent -o wide
               runbook: docs/alerts.md#logcollectionagentunreachable
+
+  - name: a shard alerts when it stays without a leader, and not during a takeover
+    interval: 1m
+    input_series:
+      - {series: 'logcollection_unserved_collections{shard="large"}', values: 3 stale _x7 3x8}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: LogCollectionShardAbsent}
+      - eval_time: 16m
+        alertname: LogCollectionShardAbsent
+        exp_alerts:
+          - exp_labels: {severity: critical, shard: large}
+            exp_annotations:
+              summary: A shard has collections and no leader.
+              description: "Collections that nobody collects, and whose status is out of date: 3."
+              command: kubectl get lc -A -L logcollection.dev/shard
+              runbook: docs/alerts.md#logcollectionshardabsent

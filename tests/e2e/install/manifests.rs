@@ -62,9 +62,13 @@ fn the_chart_is_of_this_version_and_moves_to_any_namespace() {
 
 #[test]
 fn the_chart_refuses_values_that_would_put_logs_in_the_wrong_place() {
-    for (value, named) in
-        [("store.uri=s3://logs", "uri"), ("store.url=my-bucket", "url"), ("namespace=ml", "namespace")]
-    {
+    for (value, named) in [
+        ("store.uri=s3://logs", "uri"),
+        ("store.url=my-bucket", "url"),
+        ("namespace=ml", "namespace"),
+        ("shards.default=2", "bucket"),
+        ("store.url=s3://logs,shards.large=1", "named default"),
+    ] {
         let mut helm = Command::new("helm");
         let output =
             helm.arg("template").arg(cluster::repository("config/chart")).args(["--set", value]).output().unwrap();
@@ -75,7 +79,7 @@ fn the_chart_refuses_values_that_would_put_logs_in_the_wrong_place() {
 #[test]
 fn each_rule_of_a_role_has_its_reason_above_it() {
     let mut rules = 0;
-    for file in ["config/rbac", "config/team", "config/agent"]
+    for file in ["config/rbac", "config/team", "config/agent", "config/shards"]
         .iter()
         .flat_map(|folder| fs::read_dir(cluster::repository(folder)).unwrap())
     {

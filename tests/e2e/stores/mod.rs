@@ -2,7 +2,7 @@
 
 pub mod minio;
 mod mount;
-mod store;
+pub mod store;
 
 mod bucket;
 mod choices;

@@ -54,6 +54,17 @@ impl Spool {
         Ok((Self { folder }, locks))
     }
 
+    /// A random name that lasts as long as the folder does.
+    pub fn id(&self) -> Result<String, Error> {
+        let path = self.folder.join("id");
+        let mut id = or_missing(fs::read_to_string(&path)).map_err(Error::file(&path))?;
+        if id.is_empty() {
+            id = format!("{:016x}", fastrand::u64(..));
+            fs::write(&path, &id).map_err(Error::file(path))?;
+        }
+        Ok(id)
+    }
+
     pub fn folder_of(&self, run: &RunId) -> PathBuf {
         self.folder.join(run.path().as_ref())
     }

@@ -173,6 +173,13 @@ impl CollectionWriter {
         self.open_runs().iter().map(|run| lock(&run.local).health()).fold(listing, Health::max)
     }
 
+    /// Waits until all is stored and every run is closed, which takes that their writers have been dropped.
+    pub async fn drained(&self) {
+        for run in self.open_runs() {
+            run.stopped.cancelled().await;
+        }
+    }
+
     /// Some run is being uploaded, merged or trimmed, or is about to be.
     pub fn is_busy(&self) -> bool {
         self.open_runs().iter().any(|run| {

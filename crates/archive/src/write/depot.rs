@@ -15,7 +15,7 @@ use super::collection::Lane;
 use super::removal::{self, Removal};
 use super::run_writer::OpenRun;
 use super::{CollectionWriter, lock};
-use crate::spool::{Budget, Spool};
+use crate::spool::{Budget, Journal, Spool};
 use crate::{Archive, CollectionId, Error, RunId, RunInfo, RunSummary, Store, history};
 
 #[derive(Clone, Debug)]
@@ -81,19 +81,72 @@ impl Registry {
 impl Depot {
     /// Takes the spool, and starts to store whatever an earlier process left in it. It does not wait for the store.
     pub fn open(store: Store, spool: Option<&Path>, limits: Limits) -> Result<Self, Error> {
+        let depot = Self::claim(store, spool, limits)?;
+        depot.resume(|_| true).map(|()| depot)
+    }
+
+    /// Only takes the spool. [`Self::resume`] must come before any writing.
+    pub fn claim(store: Store, spool: Option<&Path>, limits: Limits) -> Result<Self, Error> {
         let (spool, _locks) = Spool::claim(spool, store.folder())?;
         let store = store.pinned()?;
         let budget = Mutex::new(Budget::new(limits.spool_bytes));
         let (space_freed, registry, usage, lanes, flushing, uploaders) = Default::default();
         let shared =
             Shared { store, spool, limits, budget, space_freed, registry, usage, lanes, flushing, uploaders, _locks };
-        let depot = Self(Arc::new(shared));
-        removal::resume_purges(&depot)?;
-        for id in depot.0.spool.runs()? {
-            let run = depot.0.spool.load(&id)?;
-            OpenRun::start(&depot, &mut lock(&depot.0.registry), run);
+        Ok(Self(Arc::new(shared)))
+    }
+
+    /// Carries on with what the spool holds of the collections that are still ours, and discards the rest.
+    pub fn resume(&self, is_ours: impl Fn(&CollectionId) -> bool) -> Result<(), Error> {
+        removal::resume_purges(self, &is_ours)?;
+        for id in self.0.spool.runs()? {
+            if is_ours(&id.collection) {
+                let run = self.0.spool.load(&id)?;
+                OpenRun::start(self, &mut lock(&self.0.registry), run);
+            } else {
+                Journal::new(self.0.spool.folder_of(&id)).delete_folder();
+            }
         }
-        Ok(depot)
+        Ok(())
+    }
+
+    /// Leaves these collections to another writer: forgets them, with their spooled lines and unfinished removals.
+    pub fn abandon(&self, is_theirs: impl Fn(&CollectionId) -> bool) {
+        let mut registry = lock(&self.0.registry);
+        for removal in registry.removals.iter().filter(|removal| is_theirs(&removal.collection)) {
+            removal.called_off.cancel();
+        }
+        let theirs =
+            Vec::from_iter(registry.open.keys().chain(registry.catalog.keys()).filter(|id| is_theirs(id)).cloned());
+        for collection in &theirs {
+            self.close_runs(&mut registry, collection, |_| true);
+        }
+    }
+
+    /// Returns a token for each of their uploaders, cancelled when it has stopped.
+    pub(super) fn close_runs(
+        &self,
+        registry: &mut Registry,
+        collection: &CollectionId,
+        is_chosen: impl Fn(&RunId) -> bool,
+    ) -> Vec<CancellationToken> {
+        let mut runs: Vec<RunId> = registry.open_runs(collection).iter().map(|run| run.id.clone()).collect();
+        runs.extend(registry.catalog.get(collection).into_iter().flat_map(|known| known.keys().cloned()));
+        let mut uploaders = Vec::new();
+        for id in runs.iter().filter(|id| is_chosen(id)) {
+            self.0.note_usage(id, 0);
+            self.lane(collection).changed.notify_one();
+            if let Some(run) = registry.forget(id) {
+                run.close();
+                Journal::new(self.0.spool.folder_of(id)).delete_folder();
+                uploaders.push(run.stopped.clone());
+            }
+        }
+        uploaders
+    }
+
+    pub fn spool_id(&self) -> Result<String, Error> {
+        self.0.spool.id()
     }
 
     /// Reads the store together with this spool, whatever the store is.

@@ -8,26 +8,28 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::{Depot, lock, retry_delay};
-use crate::spool::{Journal, entries};
+use crate::spool::entries;
 use crate::{CollectionId, Error, RunId, history};
 
 const PURGES: &str = "purges";
 
 /// While it lasts, writers of the runs that it covers keep to the spool, so it never takes later data.
 pub(super) struct Removal {
-    collection: CollectionId,
+    pub collection: CollectionId,
     run: Option<RunId>,
     /// Makes a purge outlast a restart. Expiry needs none, as it is found again.
     record: Option<PathBuf>,
+    /// Another writer has the collection now, and what it stores must be spared.
+    pub called_off: CancellationToken,
 }
 
 impl Removal {
     pub fn of_run(run: &RunId) -> Self {
-        Self { collection: run.collection.clone(), run: Some(run.clone()), record: None }
+        Self { run: Some(run.clone()), ..Self::of_collection(&run.collection) }
     }
 
     pub fn of_collection(collection: &CollectionId) -> Self {
-        Self { collection: collection.clone(), run: None, record: None }
+        Self { collection: collection.clone(), run: None, record: None, called_off: CancellationToken::new() }
     }
 
     pub fn covers(&self, run: &RunId) -> bool {
@@ -58,35 +60,24 @@ fn write_record(path: &Path, collection: &CollectionId) -> io::Result<()> {
     path.ancestors().take(3).try_for_each(|path| File::open(path)?.sync_all())
 }
 
-pub(super) fn resume_purges(depot: &Depot) -> Result<(), Error> {
+pub(super) fn resume_purges(depot: &Depot, is_ours: impl Fn(&CollectionId) -> bool) -> Result<(), Error> {
     for record in entries(&depot.0.spool.folder.join(PURGES))? {
         let json = fs::read(&record).map_err(Error::file(&record))?;
         match serde_json::from_slice(&json) {
-            Ok(collection) => drop(start(depot, Removal { collection, run: None, record: Some(record) })),
-            // Cut short, so the finalizer was never released and the purge will be asked for again.
-            Err(_) => fs::remove_file(&record).map_err(Error::file(&record))?,
+            Ok(id) if is_ours(&id) => {
+                drop(start(depot, Removal { record: Some(record), ..Removal::of_collection(&id) }))
+            }
+            // If it was cut short, the finalizer was never released and the purge will be asked for again.
+            _ => fs::remove_file(&record).map_err(Error::file(&record))?,
         }
     }
     Ok(())
 }
 
-/// Returns a token for each of their uploaders, cancelled when it has stopped.
 fn close_writers(depot: &Depot, removal: &Arc<Removal>) -> Vec<CancellationToken> {
     let mut registry = lock(&depot.0.registry);
     registry.removals.push(removal.clone());
-    let mut runs: Vec<RunId> = registry.open_runs(&removal.collection).iter().map(|run| run.id.clone()).collect();
-    runs.extend(registry.catalog.get(&removal.collection).into_iter().flat_map(|known| known.keys().cloned()));
-    let mut uploaders = Vec::new();
-    for id in runs.iter().filter(|id| removal.covers(id)) {
-        depot.0.note_usage(id, 0);
-        depot.lane(&id.collection).changed.notify_one();
-        if let Some(run) = registry.forget(id) {
-            run.close();
-            Journal::new(depot.0.spool.folder_of(id)).delete_folder();
-            uploaders.push(run.stopped.clone());
-        }
-    }
-    uploaders
+    depot.close_runs(&mut registry, &removal.collection, |id| removal.covers(id))
 }
 
 fn spawn(depot: &Depot, removal: Arc<Removal>, uploaders: Vec<CancellationToken>) -> CancellationToken {
@@ -118,7 +109,7 @@ async fn remove(depot: &Depot, removal: &Removal) -> Result<(), Error> {
         Some(run) => vec![run.clone()],
         None => history::runs(&depot.0.store, &removal.collection).await?,
     };
-    for run in runs {
+    for run in runs.into_iter().take_while(|_| !removal.called_off.is_cancelled()) {
         history::remove(&depot.0.store, &run).await?;
         tracing::info!(%run, "removed a run");
     }

@@ -3,33 +3,32 @@
 mod gate;
 mod reviews;
 
-use std::net::SocketAddr;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use kube::{Client, Config};
 use logcollection_archive::Archive;
-use logcollection_reader::{Library, http};
+use logcollection_reader::Library;
+use logcollection_reader::http::{self, Peers};
 use tokio::sync::oneshot;
 
 use self::gate::RbacGate;
+use crate::shard::Forwarder;
 
 /// Readers get one thread of their own, so that however much they ask for, no follower waits behind them.
-/// The future ends only if that thread fails.
+/// The future ends only if that thread fails. `replica` is this process's name in a shard's Lease.
 pub fn start(
-    address: SocketAddr,
+    listener: std::net::TcpListener,
     mut cluster: Config,
     archive: Archive,
     memory: u64,
+    replica: Option<String>,
 ) -> Result<impl Future<Output = anyhow::Error>> {
-    let listener = std::net::TcpListener::bind(address);
-    let listener = listener.with_context(|| format!("cannot listen on {address}; set --listen"))?;
-    listener.set_nonblocking(true)?;
     tracing::info!(address = %listener.local_addr()?, "serving the read API");
     // A reader should hear at once that access cannot be checked.
     cluster.default_retry = false;
     let serve = async move {
-        let (listener, gate) = (listener.try_into()?, RbacGate::new(Client::try_from(cluster)?));
-        match http::serve(listener, Library::new(archive), gate, memory).await {}
+        let (listener, client) = (listener.try_into()?, Client::try_from(cluster)?);
+        let peers = replica.map(|identity| Box::new(Forwarder { client: client.clone(), identity }) as Box<dyn Peers>);
+        match http::serve(listener, Library::new(archive), RbacGate::new(client), peers, memory).await {}
     };
     let (report, failure) = oneshot::channel::<Result<()>>();
     std::thread::Builder::new().name("readers".into()).spawn(move || {

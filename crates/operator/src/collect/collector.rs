@@ -204,7 +204,7 @@ impl Collector {
 
     async fn drop_run(&mut self, uid: &str) {
         if let Some(mut run) = self.runs.remove(uid) {
-            run.stop(&self.shared.equipment).await;
+            run.stop(true).await;
             self.leaving.push(run.writer);
         }
     }
@@ -285,7 +285,7 @@ impl Collector {
         let now = Timestamp::now();
         // The janitor has removed these. If one is not finished after all, the scan opens it afresh.
         for (uid, mut run) in self.runs.extract_if(|_, run| run.writer.is_removed()).collect::<Vec<_>>() {
-            run.stop(&self.shared.equipment).await;
+            run.stop(true).await;
             self.expired.insert(uid);
             self.rescan();
         }
@@ -345,9 +345,9 @@ impl Collector {
         }
     }
 
-    /// Stops every follower, and returns the runs that were open.
-    pub async fn stop(mut self) -> Vec<RunWriter> {
-        futures::future::join_all(self.runs.values_mut().map(|run| run.stop(&self.shared.equipment))).await;
+    /// Stops every follower, and returns the runs that were open. Unless `for_good`, agents go on holding their files.
+    pub async fn stop(mut self, for_good: bool) -> Vec<RunWriter> {
+        futures::future::join_all(self.runs.values_mut().map(|run| run.stop(for_good))).await;
         self.runs.into_values().map(|run| run.writer).chain(self.leaving).collect()
     }
 }

@@ -3,6 +3,7 @@
 mod collector;
 mod executor;
 mod followers;
+mod handover;
 mod keepers;
 mod plan;
 mod related;
@@ -14,6 +15,7 @@ mod task;
 use std::sync::Arc;
 
 use kube::Client;
+use kube::api::ObjectMeta;
 use logcollection_archive::Depot;
 pub use run_info::release;
 pub use task::{Presence, run};
@@ -22,6 +24,7 @@ use tokio_util::sync::CancellationToken;
 use crate::follow::{FollowSlots, Pace};
 use crate::metrics::Metrics;
 use crate::node_logs::Agents;
+use crate::shard::{Shard, shard_of};
 use crate::watch::Feeds;
 
 /// What all collections share.
@@ -33,5 +36,15 @@ pub struct Context {
     pub opens: Arc<Pace>,
     pub follow_slots: Arc<FollowSlots>,
     pub agents: Option<Arc<Agents>>,
+    pub shard: Option<Arc<Shard>>,
+    /// Cancelled once what the spool held has been taken up.
+    pub resumed: CancellationToken,
     pub shutdown: CancellationToken,
+}
+
+impl Context {
+    /// The other shard that it belongs to.
+    pub fn foreign_shard<'a>(&self, collection: &'a ObjectMeta) -> Option<&'a str> {
+        Some(shard_of(collection)).filter(|name| self.shard.as_ref().is_some_and(|own| own.name != *name))
+    }
 }

@@ -5,17 +5,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, ResourceExt};
 use logcollection_api::{DeletionPolicy, LogCollection};
 use logcollection_archive::{CollectionId, CollectionWriter, Health};
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::Context;
 use super::collector::Collector;
 use super::followers::Equipment;
+use super::handover::{hand_over, wait_for_turn};
 use super::plan::Plan;
 use super::run_info::{release, suspend_live_runs};
 use crate::controller::set_finalizer;
@@ -35,6 +37,7 @@ const IDLE_TICK: Duration = Duration::from_secs(60);
 const WAIT_FOR_FULL_PICTURE: Duration = Duration::from_secs(15);
 /// After this, the purge on record in the spool has to do.
 const WAIT_FOR_PURGE: Duration = Duration::from_secs(10);
+const RECLAIM_AFTER: Duration = Duration::from_secs(5);
 const REQUEST_DEADLINE: Duration = Duration::from_secs(10);
 
 type Declared = watch::Receiver<Arc<LogCollection>>;
@@ -47,27 +50,51 @@ pub struct Presence {
     pub up_to_date: AtomicBool,
 }
 
-/// Ends when `declared` closes, which means that the collection is gone, or when the operator stops.
+/// Ends when `declared` closes, which means that the collection is gone or another shard's, or when the operator stops.
 pub async fn run(context: Arc<Context>, mut declared: Declared, presence: &Presence) {
+    let turn = async {
+        context.resumed.cancelled().await;
+        wait_for_turn(&context, &mut declared).await;
+    };
+    let Some(()) = context.shutdown.run_until_cancelled(turn).await else { return };
     let collection = declared.borrow().clone();
+    if context.foreign_shard(&collection.metadata).is_some() {
+        return;
+    }
     let series =
         Series::new(context.metrics.clone(), collection.namespace().unwrap_or_default(), collection.name_any());
-    let mut reporter = Reporter::new(context.client.clone(), &collection, series);
+    let mut reporter = Reporter::new(context.client.clone(), &collection, series, context.shard.clone());
     let found = context.shutdown.run_until_cancelled(locate(&context, &mut declared, &mut reporter)).await;
     let Some(found) = found.flatten() else { return };
     let archive = context.depot.collection(presence.id.get_or_init(|| found));
 
-    let collector = collect(&context, &mut declared, &archive, &mut reporter, presence).await;
+    let mut collector = collect(&context, &mut declared, &archive, &mut reporter, presence).await;
+    while is_wrongly_fenced(&context, &archive) && declared.has_changed().is_ok() && !context.shutdown.is_cancelled() {
+        OptionFuture::from(collector.map(|collector| collector.stop(false))).await;
+        context.depot.abandon(|id| id == archive.id());
+        context.shutdown.run_until_cancelled(sleep(RECLAIM_AFTER)).await;
+        collector = collect(&context, &mut declared, &archive, &mut reporter, presence).await;
+    }
     drop(reporter);
-    let runs = futures::future::OptionFuture::from(collector.map(Collector::stop)).await.unwrap_or_default();
+    let moved = context.foreign_shard(&declared.borrow().metadata).is_some();
+    let for_good = !moved && !context.shutdown.is_cancelled();
+    let runs = OptionFuture::from(collector.map(|collector| collector.stop(for_good))).await.unwrap_or_default();
     if context.shutdown.is_cancelled() {
         return;
     }
-    if declared.borrow().spec.deletion_policy == DeletionPolicy::Delete {
+    if moved {
+        drop(runs);
+        context.shutdown.run_until_cancelled(hand_over(&context, &archive)).await;
+    } else if declared.borrow().spec.deletion_policy == DeletionPolicy::Delete {
         context.shutdown.run_until_cancelled(purge(&context, &archive, &mut declared)).await;
     } else {
         runs.iter().for_each(|run| release(run, Timestamp::now()));
     }
+}
+
+/// The Lease and the label say that the collection is ours, so the other writer was one that had not heard yet.
+fn is_wrongly_fenced(context: &Context, archive: &CollectionWriter) -> bool {
+    context.shard.as_ref().is_some_and(|shard| shard.is_leading()) && archive.health() == Health::Fenced
 }
 
 /// `None` if the collection went first.
@@ -145,6 +172,9 @@ async fn collect(
             collector.catch_up().await;
         }
         if tick_at <= Instant::now() {
+            if is_wrongly_fenced(context, archive) {
+                return collector;
+            }
             let (mut progress, mut rest) = (Progress::default(), IDLE_TICK);
             if let Some(collector) = &mut collector {
                 collector.tick().await.into_iter().for_each(|(run, finding)| reporter.announce(&run, &finding));
@@ -165,14 +195,14 @@ async fn collect(
             tick_at = Instant::now()
                 + if busy || !informed || health != Health::Healthy { 2 * TICK } else { rest.max(2 * TICK) };
         }
-        let news = futures::future::OptionFuture::from(collector.as_mut().map(Collector::next));
+        let news = OptionFuture::from(collector.as_mut().map(Collector::next));
         let changed = tokio::select! {
             () = context.shutdown.cancelled() => return collector,
             result = declared.changed() => match result {
                 Ok(()) => false,
                 Err(_) => return collector,
             },
-            Some(news) = news => futures::future::OptionFuture::from(collector.as_mut().map(|collector| collector.hear(news))).await == Some(true),
+            Some(news) = news => OptionFuture::from(collector.as_mut().map(|collector| collector.hear(news))).await == Some(true),
             () = &mut catalog, if !has_catalog => {
                 has_catalog = true;
                 collector.iter_mut().for_each(Collector::rescan);

@@ -36,11 +36,16 @@ impl Agents {
     /// Waits briefly to learn of the agents, or the first streams would be read as if there were none.
     pub async fn start(client: &Client, namespace: &str, unreachable: IntGauge) -> anyhow::Result<Self> {
         let (identity, (sender, mut cards)) = (Identity::generate()?, watch::channel(None));
-        let own = Card { key: identity.public.clone(), address: None };
-        tokio::spawn(leases::publish(Api::default_namespaced(client.clone()), Role::Operator, LEASE.into(), own, None));
         tokio::spawn(leases::follow(Api::namespaced(client.clone(), namespace), Role::Agent, None, sender));
         timeout(WAIT_FOR_LEASES, cards.wait_for(Option::is_some)).await.ok();
         Ok(Self { identity, cards, endpoints: Mutex::default(), unreachable })
+    }
+
+    /// Each shard has a key of its own, which only its leader may publish.
+    pub fn publish_key(&self, client: &Client, shard: Option<&str>) {
+        let name = shard.map_or_else(|| LEASE.into(), |shard| format!("{LEASE}-{shard}"));
+        let own = Card { key: self.identity.public.clone(), address: None };
+        tokio::spawn(leases::publish(Api::default_namespaced(client.clone()), Role::Operator, name, own, None));
     }
 
     fn card(&self, node: &str) -> Option<Card> {

@@ -54,6 +54,7 @@ impl Situation<'_> {
             }
         });
         LogCollectionStatus {
+            shard: None,
             observed_generation: self.collection.metadata.generation.unwrap_or_default(),
             phase: Some(phase),
             workload: Some(self.describe_workload()),

@@ -1,5 +1,6 @@
 //! Sends status and Events from tasks of their own, so that a slow API server holds up no collecting.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -18,6 +19,7 @@ use super::{MANAGER, Situation};
 use crate::follow::Counters;
 use crate::metrics::Series;
 use crate::retry_delay;
+use crate::shard::Shard;
 
 const BETWEEN_WRITES: Duration = Duration::from_secs(2);
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -32,21 +34,23 @@ pub struct Reporter {
     status: watch::Sender<LogCollectionStatus>,
     events: mpsc::Sender<Event>,
     series: Series,
+    shard: Option<String>,
     _tasks: [AbortOnDropHandle<()>; 2],
 }
 
 impl Reporter {
-    pub fn new(client: Client, collection: &LogCollection, series: Series) -> Self {
+    pub fn new(client: Client, collection: &LogCollection, series: Series, shard: Option<Arc<Shard>>) -> Self {
         let (status, statuses) = watch::channel(collection.status.clone().unwrap_or_default());
         let (events, queue) = mpsc::channel(EVENT_BACKLOG);
         let subject = ObjectReference { resource_version: None, ..collection.object_ref(&()) };
-        let writing = tokio::spawn(write_status(client.clone(), subject.clone(), statuses));
+        let writing = tokio::spawn(write_status(client.clone(), subject.clone(), statuses, shard.clone()));
         let publishing = tokio::spawn(publish_events(client, subject, queue));
         Self {
             namespace: collection.namespace(),
             status,
             events,
             series,
+            shard: shard.map(|shard| shard.name.clone()),
             _tasks: [writing, publishing].map(AbortOnDropHandle::new),
         }
     }
@@ -59,7 +63,7 @@ impl Reporter {
         let now = Timestamp::now();
         self.series.set(&situation.gauges(now));
         self.status.send_if_modified(|known| {
-            let status = situation.status(known, now);
+            let status = LogCollectionStatus { shard: self.shard.clone(), ..situation.status(known, now) };
             std::mem::replace(known, status) != *known
         });
     }
@@ -90,12 +94,20 @@ impl Reporter {
     }
 }
 
-async fn write_status(client: Client, subject: ObjectReference, mut statuses: watch::Receiver<LogCollectionStatus>) {
+async fn write_status(
+    client: Client,
+    subject: ObjectReference,
+    mut statuses: watch::Receiver<LogCollectionStatus>,
+    shard: Option<Arc<Shard>>,
+) {
     let (namespace, name) = (subject.namespace.unwrap_or_default(), subject.name.unwrap_or_default());
     let api: Api<LogCollection> = Api::namespaced(client, &namespace);
     let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
     while statuses.changed().await.is_ok() {
         for failures in 0.. {
+            while shard.as_ref().is_some_and(|shard| !shard.is_leading()) {
+                sleep(BETWEEN_WRITES).await;
+            }
             // The UID keeps this status off a namesake.
             let patch =
                 Patch::Merge(json!({"metadata": {"uid": subject.uid}, "status": *statuses.borrow_and_update()}));

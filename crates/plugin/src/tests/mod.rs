@@ -116,7 +116,7 @@ impl Fixture {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
         let (server, library) = (listener.local_addr().unwrap(), Library::new(depot.archive()));
-        tokio::spawn(logcollection_reader::http::serve(listener.try_into().unwrap(), library, OpenGate, 2 << 20));
+        tokio::spawn(logcollection_reader::http::serve(listener.try_into().unwrap(), library, OpenGate, None, 2 << 20));
         Self { folder, depot, server }
     }
 

@@ -10,6 +10,8 @@ mod slots;
 #[cfg(test)]
 mod tests;
 
+use axum::http::{HeaderMap, Uri};
+use axum::response::Response;
 use futures::future::BoxFuture;
 pub use lines::{Frame, LineDecoder};
 pub use route::Route;
@@ -27,6 +29,12 @@ pub const TOKEN_HEADER: &str = "x-logcollection-token";
 pub trait Gate: Send + Sync + 'static {
     /// `Ok` lets the token's holder read all that `scope` covers, within the grant's limit.
     fn admit<'a>(&'a self, token: &'a str, scope: &'a Scope) -> BoxFuture<'a, Result<Grant, Problem>>;
+}
+
+/// The other replicas, where there are any.
+pub trait Peers: Send + Sync + 'static {
+    /// The answer of the one that has the collection's newest lines, if that is another and it answers.
+    fn ask<'a>(&'a self, scope: &'a Scope, uri: &'a Uri, headers: &'a HeaderMap) -> BoxFuture<'a, Option<Response>>;
 }
 
 #[derive(Clone, Debug, PartialEq)]

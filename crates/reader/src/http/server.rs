@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::rejection::RawPathParamsRejection;
-use axum::extract::{RawPathParams, RawQuery, Request, State};
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::extract::{RawPathParams, Request, State};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -19,7 +19,7 @@ use tokio::sync::Semaphore;
 
 use super::route::Question;
 use super::slots::{Slot, Slots};
-use super::{AUDIENCE, Gate, Grant, Route, TOKEN_HEADER, body, log_rule};
+use super::{AUDIENCE, Gate, Grant, Peers, Route, TOKEN_HEADER, body, log_rule};
 use crate::viewer::{self, Answer};
 use crate::{Library, Problem, Reason, Scope};
 
@@ -31,12 +31,19 @@ const LONGEST_CONNECTION: Duration = Duration::from_secs(3600);
 struct Server {
     library: Library,
     gate: Box<dyn Gate>,
+    peers: Option<Box<dyn Peers>>,
     slots: Slots,
 }
 
 /// `memory` is how many bytes of logs all reads together may hold.
-pub async fn serve(listener: TcpListener, library: Library, gate: impl Gate, memory: u64) -> Infallible {
-    listen(listener, router(Arc::new(Server { library, gate: Box::new(gate), slots: Slots::new(memory) }))).await
+pub async fn serve(
+    listener: TcpListener,
+    library: Library,
+    gate: impl Gate,
+    peers: Option<Box<dyn Peers>>,
+    memory: u64,
+) -> Infallible {
+    listen(listener, router(Arc::new(Server { library, gate: Box::new(gate), peers, slots: Slots::new(memory) }))).await
 }
 
 /// Serves any routes, with limits on connections.
@@ -60,9 +67,12 @@ pub async fn listen(mut listener: TcpListener, routes: Router) -> Infallible {
 
 fn router(server: Arc<Server>) -> Router {
     let add = |router: Router<_>, route: Route| {
-        let handler = move |State(server): State<Arc<Server>>, names, RawQuery(query), headers| async move {
-            let question = route.parse(names_in_path(names)?, &query.unwrap_or_default())?;
-            server.answer(route, question, headers).await
+        let handler = move |State(server): State<Arc<Server>>, names, uri: Uri, headers| async move {
+            let question = route.parse(names_in_path(names)?, uri.query().unwrap_or_default())?;
+            match server.forward(&question.scope, &uri, &headers).await? {
+                Some(answer) => Ok(answer),
+                None => server.answer(route, question, headers).await,
+            }
         };
         router.route(route.template(), get(handler))
     };
@@ -84,13 +94,16 @@ async fn authenticate(State(server): State<Arc<Server>>, request: Request, next:
 async fn answer_viewer(
     State(server): State<Arc<Server>>,
     names: Result<RawPathParams, RawPathParamsRejection>,
-    RawQuery(query): RawQuery,
+    uri: Uri,
     headers: HeaderMap,
-) -> Result<Answer, Problem> {
-    let question = viewer::Question::parse(&names_in_path(names)?.concat(), &query.unwrap_or_default())?;
+) -> Result<Response, Problem> {
+    let question = viewer::Question::parse(&names_in_path(names)?.concat(), uri.query().unwrap_or_default())?;
+    if let Some(answer) = server.forward(&question.scope, &uri, &headers).await? {
+        return Ok(answer);
+    }
     let (scope, mut slot) = server.admit(question.scope.clone(), &headers).await?;
     server.slots.add_memory(&mut slot, question.memory()).await?;
-    question.within(scope).answer(&server.library).await
+    question.within(scope).answer(&server.library).await.map(Answer::into_response)
 }
 
 fn names_in_path(names: Result<RawPathParams, RawPathParamsRejection>) -> Result<Vec<String>, Problem> {
@@ -99,6 +112,13 @@ fn names_in_path(names: Result<RawPathParams, RawPathParamsRejection>) -> Result
 }
 
 impl Server {
+    /// The peer checks access again. It is checked here so that a stranger cannot make us look anything up.
+    async fn forward(&self, scope: &Scope, uri: &Uri, headers: &HeaderMap) -> Result<Option<Response>, Problem> {
+        let Some(peers) = &self.peers else { return Ok(None) };
+        let _turn = self.admit(scope.clone(), headers).await?;
+        Ok(peers.ask(scope, uri, headers).await)
+    }
+
     /// As much of the scope as the request may read, and its turn to.
     async fn admit(&self, scope: Scope, headers: &HeaderMap) -> Result<(Scope, Slot), Problem> {
         let grant = self.gate.admit(token(headers)?, &scope).await?;

@@ -25,7 +25,7 @@ async fn start() -> (SocketAddr, tempfile::TempDir) {
     let library = Library::new(Archive::new(Store::open(folder.path().to_str().unwrap()).unwrap()));
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
-    tokio::spawn(serve(listener, library, TeamGate, 64 << 20));
+    tokio::spawn(serve(listener, library, TeamGate, None, 64 << 20));
     (address, folder)
 }
 

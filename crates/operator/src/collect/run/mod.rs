@@ -162,9 +162,9 @@ impl TrackedRun {
         self.settled && !self.keepers.is_surveying() && !self.diagnoser.is_due
     }
 
-    pub async fn stop(&mut self, equipment: &Equipment) {
+    pub async fn stop(&mut self, for_good: bool) {
         self.followers.stop().await;
-        self.keepers.stop(!equipment.context.shutdown.is_cancelled());
+        self.keepers.stop(for_good);
     }
 
     /// How long the run can do without a tick, if nothing happens.
