@@ -6,6 +6,9 @@ E2E ?=
 # If set, the demo ends by leaving the viewer open.
 DEMO_UI ?=
 
+# Runs only these benchmarks.
+BENCH ?=
+
 CLUSTER := tests/cluster/cluster
 CRD := crds/logcollections.yaml
 TARGET := $(or $(CARGO_TARGET_DIR),target)
@@ -15,7 +18,7 @@ WORKSPACE := --workspace --locked
 PRINT_CRD := $(CARGO) run --quiet --locked --example crd
 
 .NOTPARALLEL:
-.PHONY: build test test-unit test-e2e lint generate check-generated demo check-cluster
+.PHONY: build test test-unit test-e2e lint generate check-generated demo bench check-cluster
 
 build:
 	$(CARGO) build $(WORKSPACE) --bins --examples
@@ -51,6 +54,10 @@ demo: $(if $(DEMO_KUBECONFIG),,check-cluster) build
 ifneq ($(DEMO_UI),)
 	$(TARGET)/debug/kubectl-logcollection ui --all-namespaces --store $(TARGET)/demo-store --no-browser
 endif
+
+bench: check-cluster
+	$(CARGO) build $(WORKSPACE) --release --bins --example steady_run
+	CLUSTER_PEERS=1 $(CLUSTER) with python3 -B tests/bench $(BENCH)
 
 check-cluster:
 	@$(CLUSTER) check

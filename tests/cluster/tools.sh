@@ -6,6 +6,8 @@ DEBIAN_PACKAGES=(containerd runc containernetworking-plugins busybox-static)
 # For the tests of config/. They have folders of their own, so that a change here does not replace a running cluster.
 CONDA_CHECKERS=(kubernetes-helm)
 DEBIAN_CHECKERS=(prometheus lua5.1)
+# What we compare with, if CLUSTER_PEERS is set.
+CONDA_PEERS=(stern ripgrep time)
 
 # A folder is current when it records the package list that it was made from.
 holds() { [[ $(cat "$1/.packages" 2>/dev/null) == "${*:2}" ]]; }
@@ -33,6 +35,7 @@ fetch_tools() (
   flock 9
   fetch_conda_packages "$CONDA_ROOT" "${CONDA_PACKAGES[@]}"
   fetch_conda_packages "$CONDA_CHECKERS_ROOT" "${CONDA_CHECKERS[@]}"
+  [[ -z ${CLUSTER_PEERS:-} ]] || fetch_conda_packages "$CONDA_PEERS_ROOT" "${CONDA_PEERS[@]}"
   fetch_debian_packages "$DEBIAN_ROOT" "${DEBIAN_PACKAGES[@]}"
   fetch_debian_packages "$DEBIAN_CHECKERS_ROOT" "${DEBIAN_CHECKERS[@]}"
 )

@@ -28,7 +28,7 @@ pub use error::Error;
 pub use facts::{Absence, Diagnosis, Fact, Facts, RunInfo, StreamFacts, StreamKey};
 pub use layout::{CollectionId, RunId};
 pub use log::{Batch, Ending, Gap, Position};
-pub use read::{Archive, Entry, Merged, Seek, StreamReader, Stretch};
+pub use read::{Archive, Entry, Merged, Seek, Skim, StreamReader, Stretch};
 pub use record::{Output, Record, Records, StampParser};
 pub use run::{Run, Stream};
 pub use store::{Request, Store};

@@ -14,6 +14,7 @@ mod problem;
 mod query;
 mod rows;
 mod sieve;
+mod skim;
 pub mod viewer;
 mod why;
 mod window;

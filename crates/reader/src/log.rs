@@ -9,6 +9,7 @@ use logcollection_archive::{Archive, Entry, Merged, Run, Stream, StreamReader};
 
 use crate::excerpt::Excerpts;
 use crate::sieve::{MAX_CONTEXT_BYTES, Sieve};
+use crate::skim::skim;
 use crate::window::Window;
 use crate::{
     Bookmark, Choice, End, Event, GapRow, Order, Output, Piece, Problem, Reading, RunRow, Start, StreamRow, Text,
@@ -57,7 +58,9 @@ impl Log {
             let samples = Vec::from_iter(marked().map(is_whole));
             sieve.keep_rank(rank, futures::stream::iter(samples).buffered(PARALLEL_SEEKS).collect().await);
         }
-        let readers = marked().map(|(stream, mark)| archive.read(run, &stream.key).within(mark.from..mark.to));
+        let skim = skim(reading);
+        let readers = marked()
+            .map(|(stream, mark)| archive.read(run, &stream.key).within(mark.from..mark.to).skimming(skim.clone()));
         let entries = match reading.order {
             Order::Time => Entries::Merged(Merged::new(readers.collect())),
             Order::Stream => Entries::InTurn(readers.enumerate().collect()),

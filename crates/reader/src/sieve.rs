@@ -12,7 +12,7 @@ const MAX_CONTEXT_LINES: usize = 100;
 pub(crate) const MAX_CONTEXT_BYTES: usize = 256 << 10;
 /// A longer line is judged by its start.
 const MAX_LINE_BYTES: usize = 1 << 20;
-const MAX_COMPILED_BYTES: usize = 1 << 20;
+pub(crate) const MAX_COMPILED_BYTES: usize = 1 << 20;
 
 pub(crate) struct Sieve {
     include: Option<Regex>,

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 pub use merge::Merged;
 pub use outline::Stretch;
 pub use seek::Seek;
-pub use stream::{Entry, StreamReader};
+pub use stream::{Entry, Skim, StreamReader};
 
 use crate::spool::Spool;
 use crate::{CollectionId, Error, Run, RunId, Store, StreamKey, history};

@@ -1,6 +1,7 @@
 //! Reads one stream in order, a frame at a time.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -44,6 +45,9 @@ enum OpenPart {
     Segment(SegmentBatches),
 }
 
+/// Whether some encoded records may hold anything of interest.
+pub type Skim = Arc<dyn Fn(&[u8]) -> bool + Send + Sync>;
+
 pub struct StreamReader {
     archive: Archive,
     run: RunId,
@@ -58,6 +62,9 @@ pub struct StreamReader {
     /// The number of the next record to return, and of the first not to.
     wanted: std::ops::Range<u64>,
     stamps: StampParser,
+    skim: Option<Skim>,
+    /// No newline followed the last record.
+    in_line: bool,
 }
 
 impl StreamReader {
@@ -73,6 +80,8 @@ impl StreamReader {
             buffered: 0,
             wanted: 0..run.position(key).records,
             stamps: StampParser::default(),
+            skim: None,
+            in_line: false,
         }
     }
 
@@ -82,6 +91,11 @@ impl StreamReader {
         self.gaps.retain(|gap| (records.start..=records.end).contains(&gap.record));
         self.parts.retain(|part| part.span().end() > records.start && part.span().first_record < records.end);
         self
+    }
+
+    /// Lets it leave out whole lines that `skim` turns down, many at a time.
+    pub fn skimming(self, skim: Option<Skim>) -> Self {
+        Self { skim, ..self }
     }
 
     /// One more than the number of the record that was returned last.
@@ -113,7 +127,7 @@ impl StreamReader {
             let Some(record) = take_record(&mut self.buffer, &mut self.stamps) else {
                 return Some(Err(self.skip_part("it holds something that is not a record")));
             };
-            self.buffered += 1;
+            (self.buffered, self.in_line) = (self.buffered + 1, !record.ends_line);
             if self.buffered > self.wanted.start {
                 self.wanted.start = self.buffered;
                 return Some(Ok(Entry::Record(record)));
@@ -153,7 +167,14 @@ impl StreamReader {
             (Some(OpenPart::Chunk(reader, frames)), _) => match frames.pop_front() {
                 Some(frame) => {
                     self.buffered = frame.span.first_record;
-                    Some(reader.read(&frame).await?)
+                    let (records, Span { extent, .. }) = (reader.read(&frame).await?, frame.span);
+                    let whole_lines = !self.in_line && extent.lines == extent.records;
+                    if whole_lines && self.skim.as_ref().is_some_and(|skim| !skim(&records)) {
+                        self.wanted.start = frame.span.end().min(self.wanted.end);
+                        Some(Bytes::new())
+                    } else {
+                        Some(records)
+                    }
                 }
                 None => None,
             },

@@ -118,3 +118,15 @@ async fn a_huge_line_is_printed_whole_in_bounded_parts() {
     assert_eq!(Vec::from_iter(parts.iter().map(|part| part["partial"].as_bool())), [Some(true), None]);
     assert!(String::from_iter(parts.iter().map(|part| part["text"].as_str().unwrap())) == line.trim_end());
 }
+
+#[tokio::test]
+async fn a_search_that_passes_over_frames_finds_a_line_that_two_of_them_share() {
+    let store = Fixture::new();
+    let mut pieces = Vec::from_iter((1..=900).map(|line| (line, format!("{line} {}\n", "x".repeat(1000)))));
+    // Longer than a frame, so its end is the first record of one that has only whole lines.
+    pieces.splice(449..450, [(450, format!("450 {}", "x".repeat(300_000))), (450, "end\n".into())]);
+    write(stream(&store.run("train", 1), "p"), &pieces);
+    store.depot.flush().await;
+    let printed = store.plugin(r"logs nightly -i ^450\sx+end$ -i ^(1|900)\s").await;
+    assert_eq!(numbers(&printed), [1, 450, 900]);
+}

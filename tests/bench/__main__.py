@@ -1,0 +1,27 @@
+"""The benchmarks of docs/performance.md. `make bench` runs them inside the test cluster's network."""
+
+import sys
+from collections.abc import Callable
+
+import backlog
+import cluster
+import idle
+import live
+import reading
+import scale
+
+CASES: dict[str, Callable[[], None]] = {
+    "backlog": backlog.run,
+    "live": live.run,
+    "reading": reading.run,
+    "scale": scale.run,
+    "idle": idle.run,
+}
+
+chosen = sys.argv[1:] or list(CASES)
+if unknown := [name for name in chosen if name not in CASES]:
+    sys.exit(f"there is no benchmark {unknown[0]}; there are {', '.join(CASES)}")
+cluster.install()
+for name in chosen:
+    print(f"\n== {name}", flush=True)
+    CASES[name]()
