@@ -28,6 +28,10 @@ async fn an_agent_that_comes_late_is_killed_and_returns_costs_no_line() {
     let written = lines.stop(&test).await;
     audit_job(&test, &operator, &lines, written).await.assert_whole();
     stern.report(written).await;
+
+    // As when its node is removed. No stream is left to notice.
+    test.kubectl(&["delete", "lease/node"]);
+    operator.wait_metric("logcollection_unreachable_agents", &[], |count| count == 0.0).await;
 }
 
 #[tokio::test]

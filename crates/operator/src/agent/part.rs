@@ -23,12 +23,15 @@ pub struct Part {
     pub modified: SystemTime,
     /// From then on, only we keep its blocks in use.
     pub removed: Option<Instant>,
+    /// A file just before it was let go, or was never seen.
+    pub after_hole: bool,
 }
 
 impl Part {
     pub fn new(file: File, compressed: bool) -> io::Result<Self> {
         let (inode, file, modified) = (file.metadata()?.ino(), Arc::new(file), SystemTime::UNIX_EPOCH);
-        let mut part = Self { file, inode, compressed, first: None, size: 0, modified, removed: None };
+        let mut part =
+            Self { file, inode, compressed, first: None, size: 0, modified, removed: None, after_hole: false };
         part.refresh().map(|_| part)
     }
 
@@ -36,6 +39,9 @@ impl Part {
     pub fn refresh(&mut self) -> io::Result<bool> {
         let (metadata, before) = (self.file.metadata()?, (self.size, self.removed));
         (self.size, self.modified) = (metadata.len(), metadata.modified()?);
+        if self.size < before.0 {
+            return Err(io::Error::other("it was truncated"));
+        }
         if metadata.nlink() == 0 {
             self.removed.get_or_insert_with(Instant::now);
         }

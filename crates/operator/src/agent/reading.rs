@@ -33,16 +33,10 @@ pub struct Reading {
 impl Reading {
     /// Returns the first reply, which says whether there is anything to read.
     pub fn begin(shared: SharedShelf, restart: u32, start: Start) -> (Reply, Self) {
-        let shelf = lock(&shared);
-        let reply = match shelf.runs.get(&restart).filter(|run| !run.unusable) {
+        let reply = match lock(&shared).runs.get(&restart).filter(|run| !run.unusable) {
             Some(run) => Reply::Found { from_start: run.from_start },
             None => Reply::Missing,
         };
-        // Fixed now, so that a file that is dropped before we get to it cannot go unnoticed.
-        let oldest =
-            shelf.runs.get(&restart).and_then(|run| run.parts.first()?.first).filter(|_| start == Start::Oldest);
-        let start = oldest.map_or(start, |file| Start::At(FilePosition { file, byte: 0 }));
-        drop(shelf);
         (reply, Self { shelf: shared, restart, start, open: None })
     }
 
@@ -65,7 +59,7 @@ impl Reading {
                     let index = parts.iter().position(|part| part.first == Some(position.file));
                     let (part, later) =
                         parts[index.ok_or(io::ErrorKind::NotFound)?..].split_first().ok_or(io::ErrorKind::NotFound)?;
-                    let next = later.first().and_then(|next| Some((next, FilePosition { file: next.first?, byte: 0 })));
+                    let next = first_part(later, Start::Oldest);
                     if part.has_grown_past(position.byte) {
                         self.open = Some((*position, part.open_at(position.byte)?));
                         continue;
@@ -80,7 +74,7 @@ impl Reading {
                 return Ok(Step::Send(Reply::CaughtUp { closed }));
             };
             self.open = Some((position, part.open_at(position.byte)?));
-            return Ok(Step::Send(Reply::File(position)));
+            return Ok(Step::Send(Reply::File { at: position, after_hole: part.after_hole }));
         }
     }
 }

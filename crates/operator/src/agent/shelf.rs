@@ -12,23 +12,45 @@ use super::part::Part;
 use super::wire::Need;
 
 const MIN_FILE_BYTES: u64 = 64 << 10;
+/// So often one scan lists a folder that keeps changing.
+const MAX_LISTINGS: usize = 3;
 
 /// The files of one run of the container.
 #[derive(Default)]
 pub struct RunFiles {
-    /// Oldest first, with no file missing in between.
+    /// Oldest first.
     pub parts: Vec<Part>,
     /// The first of them is known to be the run's first.
     pub from_start: bool,
-    /// One of them cannot be read.
+    /// One of them cannot be read, or positions in them mean nothing. None is then held.
     pub unusable: bool,
 }
 
 impl RunFiles {
     /// A compressed copy takes the place of its original.
-    fn add(&mut self, part: Part) {
-        self.parts.retain(|known| part.first.is_none() || known.first != part.first);
-        self.parts.push(part);
+    fn add(&mut self, mut part: Part, entry: &Entry) {
+        self.parts.retain(|known| known.size > 0 || known.removed.is_none());
+        let later = |known: &Part| entry.rotated && known.first.is_none_or(|first| Some(first) >= part.first);
+        let index = self.parts.iter().position(later).unwrap_or(self.parts.len());
+        match self.parts.get_mut(index).filter(|known| entry.compressed && known.first == part.first) {
+            Some(original) => {
+                part.after_hole = original.after_hole;
+                *original = part;
+            }
+            None => self.parts.insert(index, part),
+        }
+    }
+
+    /// Returns whether anything changed.
+    fn refresh(&mut self) -> io::Result<bool> {
+        self.parts.iter_mut().try_fold(false, |changed, part| Ok(part.refresh()? || changed))
+    }
+
+    fn give_up(&mut self, place: &Place, error: &io::Error) {
+        self.parts.clear();
+        if !std::mem::replace(&mut self.unusable, true) {
+            tracing::warn!(?place, %error, "cannot read a log file; the operator will use pods/log");
+        }
     }
 
     /// The kubelet removes files oldest first, and so do we.
@@ -59,47 +81,63 @@ impl Shelf {
         let mut changed = false;
         // Before the listing: a file that is gone now then has its compressed copy in it.
         for run in self.runs.values_mut() {
-            for part in &mut run.parts {
-                let result = part.refresh();
-                run.unusable |= result.is_err();
-                changed |= result.unwrap_or(true);
+            changed |= run.refresh().inspect_err(|error| run.give_up(&self.place, error)).unwrap_or(true);
+        }
+        if let Ok(folder) = root.container(&self.place) {
+            for listed in (0..MAX_LISTINGS).map_while(|_| folder.list().ok()) {
+                changed |= listed != self.listed;
+                if listed == self.listed || self.take_in(&folder, listed) {
+                    break;
+                }
             }
         }
-        if let Ok((listed, folder)) = root.container(&self.place).and_then(|folder| Ok((folder.list()?, folder)))
-            && listed != self.listed
-        {
-            self.take_in(&folder, listed);
-            changed = true;
-        }
         if changed {
-            self.runs.values_mut().for_each(|run| run.parts.sort_by_key(|part| (part.first.is_none(), part.first)));
+            // Positions are ordered by these times.
+            for run in self.runs.values_mut() {
+                if !run.parts.iter().filter_map(|part| part.first).is_sorted_by(|older, newer| older < newer) {
+                    run.give_up(&self.place, &io::Error::other("it begins before the file that it follows"));
+                }
+            }
             self.changed.send_replace(());
         }
     }
 
-    fn take_in(&mut self, folder: &ContainerFolder, listed: Vec<Entry>) {
-        // Nothing is taken from a listing that a rotation has overtaken: a file could be missing from it.
+    /// Takes nothing, and returns false, if a rotation has overtaken the listing: a file could be missing from it.
+    fn take_in(&mut self, folder: &ContainerFolder, listed: Vec<Entry>) -> bool {
         let mut opened = Vec::new();
         for entry in listed.iter().filter(|entry| !self.listed.contains(entry)) {
             opened.push((entry, folder.open(entry).and_then(|file| Part::new(file, entry.compressed))));
         }
         if !folder.list().is_ok_and(|again| again == listed) {
-            return;
+            return false;
         }
-        // Originals first, so that their compressed copies replace them.
-        opened.sort_by_key(|(entry, _)| entry.compressed);
+        // To make room for a rotation, the kubelet removes all but this many rotated files.
+        let kept = self.max_files.saturating_sub(2).max(1);
+        let is_whole = |restart: u32| listed.iter().filter(|one| one.restart == restart && one.rotated).count() < kept;
+        // If a run's newest file has gone since we last looked, so may others that we never saw.
+        let outrun = self.runs.iter().filter(|(restart, _)| !is_whole(**restart)).filter_map(|(restart, run)| {
+            Some((*restart, run.parts.last().filter(|part| part.removed.is_some())?.inode))
+        });
+        let outrun = Vec::from_iter(outrun);
+        // Originals come before the compressed copies that replace them, and the live file last.
+        opened.sort_by_key(|(entry, _)| (!entry.rotated, entry.compressed));
         for (entry, part) in opened {
-            let rotated = listed.iter().filter(|other| other.restart == entry.restart && other.rotated).count();
-            // To make room for a rotation, the kubelet removes all but this many rotated files.
-            let from_start = rotated == 0 || rotated < self.max_files.saturating_sub(2);
+            let from_start = is_whole(entry.restart);
             let run = self.runs.entry(entry.restart).or_insert_with(|| RunFiles { from_start, ..RunFiles::default() });
             match part {
-                Ok(part) if run.parts.iter().any(|known| known.inode == part.inode) => {}
-                Ok(part) => run.add(part),
-                Err(error) => report(&self.place, entry, &error, &mut run.unusable),
+                Ok(part) if run.unusable || run.parts.iter().any(|known| known.inode == part.inode) => {}
+                Ok(part) => run.add(part, entry),
+                Err(error) => run.give_up(&self.place, &error),
+            }
+        }
+        for (restart, inode) in outrun {
+            let parts = self.runs.get_mut(&restart).into_iter().flat_map(|run| &mut run.parts);
+            if let Some(next) = parts.skip_while(|part| part.inode != inode).nth(1) {
+                next.after_hole = true;
             }
         }
         self.listed = listed;
+        true
     }
 
     /// Lets go of removed files that nobody needs, or that have been held for `max_hold`. Returns the bytes that
@@ -136,8 +174,9 @@ impl Shelf {
         let Some(run) = self.runs.get_mut(&restart) else { return 0 };
         let size = run.parts.drain(..1.min(run.parts.len())).map(|part| part.size).sum();
         run.from_start = false;
-        if run.parts.is_empty() {
-            self.runs.remove(&restart);
+        match run.parts.first_mut() {
+            Some(next) => next.after_hole = true,
+            None => drop(self.runs.remove(&restart)),
         }
         self.changed.send_replace(());
         size
@@ -145,11 +184,5 @@ impl Shelf {
 
     pub fn last_run(&self) -> Option<u32> {
         self.runs.keys().next_back().copied()
-    }
-}
-
-fn report(place: &Place, entry: &Entry, error: &io::Error, unusable: &mut bool) {
-    if !std::mem::replace(unusable, true) {
-        tracing::warn!(?place, file = entry.name, %error, "cannot read a log file; the operator will use pods/log");
     }
 }

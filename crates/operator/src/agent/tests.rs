@@ -16,6 +16,7 @@ use super::folder::LogFolder;
 use super::holds::{Caps, Holds};
 use super::wire::{Ask, Connection, Need, PodRef, Read, Reply, Request, Start};
 
+const HOLE: &str = "...\n";
 const ROOMY: Caps = Caps { bytes: 1 << 30, time: Duration::from_secs(3600), max_files: 5 };
 
 struct Node {
@@ -68,7 +69,7 @@ impl Node {
         last_runs
     }
 
-    /// The first reply, and the data after it.
+    /// The first reply, and the data after it, with `HOLE` where a file is missing.
     async fn ask(&self, pod: PodRef, container: &str, start: Start) -> (Reply, String) {
         let (near, far) = tokio::io::duplex(1 << 16);
         tokio::spawn(super::serve::answer(self.holds.clone(), far));
@@ -77,8 +78,10 @@ impl Node {
         call.ask(&Request { holder: "a".into(), pod, ask }).await.unwrap();
         let first = call.reply().await.unwrap();
         while let Ok(reply) = call.reply().await {
-            if let Reply::Data(data) = reply {
-                text.extend(data);
+            match reply {
+                Reply::Data(data) => text.extend(data),
+                Reply::File { after_hole: true, .. } => text.extend(HOLE.bytes()),
+                _ => {}
             }
         }
         (first, String::from_utf8(text).unwrap())
@@ -132,7 +135,7 @@ async fn removed_files_are_held_until_every_holder_has_stored_them() {
     assert_eq!(node.hold("a", &past_the_first), [("main".to_owned(), 1)]);
     assert_eq!(node.read("main").await.1, line(1) + &line(2));
     node.hold("b", &[]);
-    assert_eq!(node.read("main").await, (Reply::Found { from_start: false }, line(2)));
+    assert_eq!(node.read("main").await, (Reply::Found { from_start: false }, HOLE.to_owned() + &line(2)));
     node.hold("a", &[]);
     assert_eq!(node.read("main").await.0, Reply::Missing);
 }
@@ -178,5 +181,43 @@ async fn no_name_or_link_leads_outside_the_folder() {
 async fn another_format_is_left_to_the_kubelet() {
     let node = Node::new(ROOMY);
     node.write("main/0.log", r#"{"log":"hello world\n","stream":"stdout","time":"2026-01-01T00:00:00Z"}"#);
+    assert_eq!(node.read("main").await.0, Reply::Missing);
+}
+
+#[tokio::test]
+async fn files_that_came_and_went_between_two_scans_leave_a_hole() {
+    // With a compressed copy of the last file that was seen, nothing can be missing.
+    for (oldest_left, between) in [(3, HOLE.to_owned() + &line(3)), (1, String::new())] {
+        let node = Node::new(ROOMY);
+        node.hold("a", &[("main", Need::default())]);
+        node.write("main/0.log", line(1));
+        fs::remove_file(node.path("main/0.log")).unwrap();
+        for second in [oldest_left, 4, 5] {
+            let mut file = fs::File::create(node.path(&format!("main/0.log.{second}.gz"))).unwrap();
+            file.write_all(&gzip(&line(second))).unwrap();
+            file.set_modified(time(0).into()).unwrap();
+        }
+        node.write("main/0.log", line(6));
+        assert_eq!(node.read("main").await.1, line(1) + &between + &String::from_iter((4..=6).map(line)));
+    }
+}
+
+#[tokio::test]
+async fn a_truncated_file_is_left_to_the_kubelet() {
+    let node = Node::new(ROOMY);
+    node.hold("a", &[("main", Need::default())]);
+    node.write("main/0.log", line(1));
+    node.write("main/0.log", "");
+    node.write("main/0.log", line(2) + &line(3));
+    assert_eq!(node.read("main").await.0, Reply::Missing);
+}
+
+#[tokio::test]
+async fn files_whose_times_go_back_are_left_to_the_kubelet() {
+    let node = Node::new(ROOMY);
+    node.hold("a", &[("main", Need::default())]);
+    node.write("main/0.log", line(100));
+    fs::rename(node.path("main/0.log"), node.path("main/0.log.1")).unwrap();
+    node.write("main/0.log", line(50));
     assert_eq!(node.read("main").await.0, Reply::Missing);
 }

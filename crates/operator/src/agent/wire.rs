@@ -72,8 +72,11 @@ pub enum Reply {
     Found {
         from_start: bool,
     },
-    /// The data that follows is from here on.
-    File(FilePosition),
+    /// The data that follows is from here on. `after_hole` says that the file before this one is not to be had.
+    File {
+        at: FilePosition,
+        after_hole: bool,
+    },
     #[serde(skip)]
     Data(Bytes),
     /// All that there is has been sent. `closed` says that nothing more can be written.

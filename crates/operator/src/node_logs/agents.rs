@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
+use tokio_util::sync::CancellationToken;
 
 use crate::agent::leases::{self, Card, Cards, Role};
 use crate::agent::tls::Identity;
@@ -59,15 +60,15 @@ impl Agents {
     /// A new one each time that the agent starts.
     pub(super) fn endpoint(&self, node: &str) -> Option<Arc<Endpoint>> {
         let (card, mut endpoints) = (self.card(node), lock(&self.endpoints));
-        if endpoints.get(node).map(|endpoint| &endpoint.card) != card.as_ref() {
-            endpoints.retain(|node, endpoint| self.card(node).as_ref() == Some(&endpoint.card));
+        if endpoints.get(node).and_then(|endpoint| endpoint.card()) != card.as_ref() {
+            endpoints.retain(|node, endpoint| self.card(node).is_some_and(|card| endpoint.card() == Some(&card)));
             let card = card?;
             let (address, connector) = (card.address?, self.identity.connector(card.key.clone()).ok()?);
-            let (node, unreachable, (down_since, probing)) =
-                (node.to_owned(), self.unreachable.clone(), Default::default());
+            let (node, cards, unreachable) = (node.to_owned(), self.cards.clone(), self.unreachable.clone());
+            let (down_since, retired) = Default::default();
             endpoints.insert(
                 node.clone(),
-                Arc::new(Endpoint { node, card, address, connector, down_since, probing, unreachable }),
+                Arc::new(Endpoint { node, card, cards, address, connector, down_since, retired, unreachable }),
             );
         }
         endpoints.get(node).cloned()
@@ -75,27 +76,35 @@ impl Agents {
 
     /// Ends when the node has another agent than `known`, or none.
     pub(super) async fn replaced(&self, node: &str, known: Option<&Endpoint>) {
-        let known = known.map(|endpoint| &endpoint.card);
-        let differs = |cards: &Cards| {
-            cards.as_ref().and_then(|cards| cards.get(node)).filter(|card| card.address.is_some()) != known
-        };
-        if self.cards.clone().wait_for(differs).await.is_err() {
-            std::future::pending().await
-        }
+        replaced(self.cards.clone(), node, known.map(|endpoint| &endpoint.card)).await
+    }
+}
+
+async fn replaced(mut cards: watch::Receiver<Cards>, node: &str, known: Option<&Card>) {
+    let differs =
+        |cards: &Cards| cards.as_ref().and_then(|cards| cards.get(node)).filter(|card| card.address.is_some()) != known;
+    if cards.wait_for(differs).await.is_err() {
+        std::future::pending().await
     }
 }
 
 pub struct Endpoint {
     node: String,
     card: Card,
+    cards: watch::Receiver<Cards>,
     address: SocketAddr,
     connector: TlsConnector,
-    down_since: Mutex<Option<Instant>>,
-    probing: tokio::sync::Mutex<()>,
+    down_since: watch::Sender<Option<Instant>>,
+    /// Nothing probes it any more. If its Lease comes back unchanged, it takes a new one.
+    retired: CancellationToken,
     unreachable: IntGauge,
 }
 
 impl Endpoint {
+    fn card(&self) -> Option<&Card> {
+        (!self.retired.is_cancelled()).then_some(&self.card)
+    }
+
     /// Returns the first reply, and the connection with any others.
     pub async fn call(&self, request: &Request) -> io::Result<(Reply, Call)> {
         let call = async {
@@ -106,39 +115,44 @@ impl Endpoint {
             io::Result::Ok((call.reply().await?, call))
         };
         let answer = timeout(CALL_DEADLINE, call).await??;
-        if lock(&self.down_since).take().is_some() {
+        if self.down_since.send_if_modified(|since| since.take().is_some()) {
             tracing::info!(node = self.node, "the agent answers again");
-            self.unreachable.dec();
         }
         Ok(answer)
     }
 
     pub fn down_since(&self) -> Option<Instant> {
-        *lock(&self.down_since)
+        *self.down_since.borrow()
     }
 
-    pub fn mark_down(&self, error: &io::Error) {
-        lock(&self.down_since).get_or_insert_with(|| {
+    pub fn mark_down(self: &Arc<Self>, error: &io::Error) {
+        let now = Instant::now();
+        if self.down_since.send_if_modified(|since| since.is_none() && since.replace(now).is_none()) {
             tracing::warn!(node = self.node, address = %self.address, %error, "cannot reach the agent; using pods/log");
-            self.unreachable.inc();
-            Instant::now()
-        });
-    }
-
-    /// However many wait, one at a time asks.
-    pub async fn until_up(&self) {
-        let _turn = self.probing.lock().await;
-        let nothing = Request { holder: String::new(), pod: PodRef::default(), ask: Ask::Hold(Vec::new()) };
-        let mut failures = 0;
-        while self.down_since().is_some() && self.call(&nothing).await.is_err() {
-            tokio::time::sleep(retry_delay(failures)).await;
-            failures = failures.saturating_add(1);
+            tokio::spawn(self.clone().probe(now));
         }
     }
-}
 
-impl Drop for Endpoint {
-    fn drop(&mut self) {
-        self.unreachable.sub(self.down_since().is_some().into());
+    /// Or until it is retired.
+    pub async fn until_up(&self) {
+        self.retired.run_until_cancelled(self.down_since.subscribe().wait_for(Option::is_none)).await;
+    }
+
+    /// Counts it as unreachable until it answers or is gone, whether or not a stream is left to care.
+    async fn probe(self: Arc<Self>, since: Instant) {
+        let nothing = Request { holder: String::new(), pod: PodRef::default(), ask: Ask::Hold(Vec::new()) };
+        let calls = async {
+            let mut failures = 0;
+            while self.down_since() == Some(since) && self.call(&nothing).await.is_err() {
+                tokio::time::sleep(retry_delay(failures)).await;
+                failures = failures.saturating_add(1);
+            }
+        };
+        self.unreachable.inc();
+        tokio::select! {
+            () = calls => {}
+            () = replaced(self.cards.clone(), &self.node, Some(&self.card)) => self.retired.cancel(),
+        }
+        self.unreachable.dec();
     }
 }

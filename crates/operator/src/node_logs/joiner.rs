@@ -13,8 +13,9 @@ use super::parser::{Head, Parser, Piece};
 use crate::agent::wire::Start;
 use crate::follow::{PIECE_BYTES, Twins, mask};
 
-/// A first line this soon after the container's start, which is known to the second, has none before it.
-const PROMPT: SignedDuration = SignedDuration::from_secs(3);
+/// A first line this soon after the container's start, which is known to the second, is taken to have none before it.
+/// It is short, as a flood can fill a file in a second.
+const PROMPT: SignedDuration = SignedDuration::from_millis(1250);
 
 /// How the records that come now relate to what is stored.
 #[derive(Clone, Copy)]
@@ -38,6 +39,8 @@ pub struct Joiner {
     pub loss: GapReason,
     redact: Option<Regex>,
     parser: Option<Parser>,
+    /// A new read was asked to go on where the parser is, and has not yet said where it begins.
+    carrying_on: bool,
     phase: Phase,
     lanes: [Lane; 2],
     /// The present record is to be stored.
@@ -81,6 +84,7 @@ impl Joiner {
             loss: GapReason::Rotated,
             redact,
             parser: None,
+            carrying_on: false,
             phase,
             lanes: unfinished.map(|line| line.map(Lane::resuming).unwrap_or_default()),
             taking: false,
@@ -93,16 +97,32 @@ impl Joiner {
         }
     }
 
+    /// Where a new read can go on, once one has begun. An unfinished line then outlasts the file that it began in.
+    pub fn carry_on(&mut self) -> Option<Start> {
+        self.carrying_on = self.parser.is_some();
+        self.parser.as_ref().map(|parser| Start::At(parser.position()))
+    }
+
     /// The data that follows is from here on.
-    pub fn begin_file(&mut self, at: FilePosition) {
-        match (self.parser.replace(Parser::new(at)), self.phase) {
-            (Some(last), _) if last.is_in_record() => self.damage(),
-            (None, Phase::Replaying(node)) if at != node.resume_at() => {
-                let lost = |lane: &&mut Lane| lane.unstored().is_some_and(|line| line.from < at);
-                self.lanes.iter_mut().filter(lost).for_each(|lane| *lane = Lane::default());
-                self.gap(self.loss, Some(at.file));
+    pub fn begin_file(&mut self, at: FilePosition, after_hole: bool) {
+        let carrying_on = std::mem::take(&mut self.carrying_on);
+        if carrying_on && self.parser.as_ref().map(Parser::position) == Some(at) {
+            return;
+        }
+        let last = self.parser.replace(Parser::new(at));
+        let skipped = match (&last, self.phase) {
+            (_, Phase::Seeking(_)) => false,
+            (None, Phase::Replaying(node)) => at != node.resume_at(),
+            _ => carrying_on || after_hole,
+        };
+        if skipped {
+            self.store_unfinished(|line| line.from < at);
+            self.gap(self.loss, Some(at.file));
+            if !matches!(self.phase, Phase::Replaying(_)) {
+                self.phase = Phase::Storing;
             }
-            _ => {}
+        } else if last.is_some_and(|last| last.is_in_record()) {
+            self.damage();
         }
     }
 
@@ -134,11 +154,20 @@ impl Joiner {
         match self.phase {
             Phase::Replaying(_) if !self.batch.gaps.is_empty() => {}
             Phase::Doubting { .. } | Phase::Replaying(_) | Phase::Seeking(_) => self.gap(self.loss, finished),
+            Phase::Skipping | Phase::Storing if self.carrying_on => {
+                self.store_unfinished(|_| true);
+                self.gap(self.loss, finished);
+            }
             Phase::Skipping | Phase::Storing => {}
         }
+        self.store_unfinished(|_| true);
+    }
+
+    fn store_unfinished(&mut self, chosen: impl Fn(Unstored) -> bool) {
         for output in [Output::Stdout, Output::Stderr] {
-            let rest = self.lanes[lane_of(output)].take(self.redact.as_ref());
-            if !rest.is_empty() {
+            let lane = &mut self.lanes[lane_of(output)];
+            let rest = lane.unstored().is_some_and(&chosen).then(|| lane.take(self.redact.as_ref()));
+            if let Some(rest) = rest.filter(|rest| !rest.is_empty()) {
                 self.store(self.served.latest, output, &rest, false);
             }
         }

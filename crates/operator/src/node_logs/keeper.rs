@@ -74,22 +74,7 @@ impl Keeper {
     }
 
     pub fn needs(&self) -> Vec<(String, Need)> {
-        let facts = self.run.facts();
-        let Some(record) = facts.pods.get(&self.pod.uid).filter(|_| !self.run.is_closed()) else { return Vec::new() };
-        let may_run = self.unsurveyed || (record.sighting == Sighting::Present && !record.pod.phase.is_finished());
-        let need = |container: &str| {
-            let streams = || facts.streams_of(&self.pod.uid, container);
-            let unstored = streams().filter(|(_, stream)| stream.absence.is_none()).filter_map(|(key, stream)| {
-                // The spool does not count: it can be lost.
-                let stored = self.run.stored_position(key);
-                let file = stored.cursor.and_then(|cursor| cursor.node).map(|node| node.resume_at().file);
-                let open = stored.ending.is_none() || self.run.position(key).ending.is_none();
-                open.then_some(Need { restart: stream.restart, file })
-            });
-            let next = streams().map(|(_, stream)| stream.restart.saturating_add(1)).max();
-            unstored.min().or((may_run || next.is_none()).then(|| Need { restart: next.unwrap_or(0), file: None }))
-        };
-        self.containers.iter().filter_map(|container| Some((container.clone(), need(container)?))).collect()
+        needs(&self.run, &self.pod.uid, &self.containers, self.unsurveyed)
     }
 
     /// Adds a stream for each run that no status showed us.
@@ -104,6 +89,47 @@ impl Keeper {
                 let value = Some(Arc::new(StreamFacts { pod, pod_uid, container, restart, ..StreamFacts::default() }));
                 self.run.record(Fact::Stream { key, value });
             }
+        }
+    }
+}
+
+fn needs(run: &RunWriter, uid: &str, containers: &[String], unsurveyed: bool) -> Vec<(String, Need)> {
+    let facts = run.facts();
+    let Some(record) = facts.pods.get(uid).filter(|_| !run.is_closed()) else { return Vec::new() };
+    let may_run = unsurveyed || (record.sighting == Sighting::Present && !record.pod.phase.is_finished());
+    let need = |container: &str| {
+        let streams = || facts.streams_of(uid, container);
+        let unstored = streams().filter(|(_, stream)| stream.absence.is_none()).filter_map(|(key, stream)| {
+            // The spool does not count: it can be lost.
+            let stored = run.stored_position(key);
+            let file = stored.cursor.and_then(|cursor| cursor.node).map(|node| node.resume_at().file);
+            let open = stored.ending.is_none() || run.position(key).ending.is_none();
+            open.then_some(Need { restart: stream.restart, file })
+        });
+        let next = streams().map(|(_, stream)| stream.restart.saturating_add(1)).max();
+        // A pod is recorded a moment before its streams.
+        let is_due = may_run || (next.is_none() && record.sighting == Sighting::Present);
+        unstored.min().or(is_due.then(|| Need { restart: next.unwrap_or(0), file: None }))
+    };
+    containers.iter().filter_map(|container| Some((container.clone(), need(container)?))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use logcollection_analysis::PodRecord;
+
+    use super::*;
+    use crate::testing::Bench;
+
+    /// As when `containers` is widened after the pod has gone. A keeper with a need never ends.
+    #[tokio::test]
+    async fn a_container_with_no_stream_is_needed_only_while_its_pod_exists() {
+        let Bench { run, folder: _folder, .. } = Bench::new().await;
+        for (sighting, needed) in [(Sighting::Present, 1), (Sighting::Deleted, 0), (Sighting::Lost, 0)] {
+            let mut record = PodRecord { sighting, ..PodRecord::default() };
+            record.pod.uid = "u".into();
+            run.record(Fact::Pod(Arc::new(record)));
+            assert_eq!(needs(&run, "u", &["main".into()], false).len(), needed);
         }
     }
 }

@@ -46,6 +46,10 @@ impl Parser {
         Self { position, head: Vec::new(), state: State::Head, stamps: StampParser::default() }
     }
 
+    pub fn position(&self) -> FilePosition {
+        self.position
+    }
+
     pub fn is_in_record(&self) -> bool {
         !matches!(self.state, State::Head) || !self.head.is_empty()
     }

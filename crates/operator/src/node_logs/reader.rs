@@ -1,5 +1,6 @@
 //! Reads one stream from an agent, until it ends or the agent cannot serve it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -13,7 +14,7 @@ use super::agents::{Call, Endpoint};
 use super::joiner::Joiner;
 use super::keeper::holder;
 use crate::agent::HEARTBEAT;
-use crate::agent::wire::{Ask, PodRef, Read, Reply, Request};
+use crate::agent::wire::{Ask, PodRef, Read, Reply, Request, Start};
 use crate::follow::{Counters, Instance, Slot, Standing};
 
 /// An agent learns a new operator's key within this.
@@ -55,21 +56,23 @@ struct Pass {
 
 impl Reader {
     /// It can be dropped at any point: what is not in the spool is read again.
-    pub(super) async fn read(&mut self, agent: &Endpoint) -> Result<Stop, Refusal> {
+    pub(super) async fn read(&mut self, agent: &Arc<Endpoint>) -> Result<Stop, Refusal> {
         let (mut answered, mut fruitless) = (Instant::now(), 0);
         let suspended = matches!(
             self.run.position(&self.key).ending,
             Some(Ending::Interrupted(Gap { reason: GapReason::Suspended, .. }))
         );
         let mut loss = if suspended { GapReason::Suspended } else { GapReason::Rotated };
+        let (mut writer, mut earlier) = (self.run.stream(&self.key), None::<Joiner>);
         while fruitless < MAX_FRUITLESS_READS {
             let follow = !self.has_exited();
             if !follow {
                 sleep(DRAIN).await;
             }
-            let writer = self.run.stream(&self.key);
             writer.check()?;
-            let (from_start, call) = match agent.call(&self.request(&writer, follow)).await {
+            let onward = earlier.as_mut().and_then(Joiner::carry_on);
+            let start = onward.unwrap_or_else(|| Joiner::start(writer.position()));
+            let (from_start, call) = match agent.call(&self.request(start, follow)).await {
                 Ok((Reply::Found { from_start }, call)) => (from_start, call),
                 Ok((reply, _)) => {
                     tracing::debug!(
@@ -90,7 +93,8 @@ impl Reader {
                 }
             };
             let (before, started) = (writer.position().cursor, self.times().0);
-            let mut joiner = Joiner::new(writer.position(), from_start, started, self.redact.clone());
+            let afresh = || Joiner::new(writer.position(), from_start, started, self.redact.clone());
+            let mut joiner = earlier.take().filter(|_| onward.is_some()).unwrap_or_else(afresh);
             joiner.loss = loss;
             let mut pass = Pass { writer, joiner, follow, last_data: Instant::now() };
             let began = Instant::now();
@@ -99,17 +103,18 @@ impl Reader {
             }
             let healthy = pass.writer.position().cursor != before || began.elapsed() > HEARTBEAT;
             (answered, loss, fruitless) = (Instant::now(), pass.joiner.loss, if healthy { 0 } else { fruitless + 1 });
+            (writer, earlier) = (pass.writer, Some(pass.joiner));
             sleep(RETRY * fruitless).await;
         }
         Ok(Stop::Lacking)
     }
 
-    fn request(&self, writer: &StreamWriter, follow: bool) -> Request {
+    fn request(&self, start: Start, follow: bool) -> Request {
         let Instance { pod, pod_uid, container, restart, .. } = self.instance.clone();
         Request {
             holder: holder(&self.run),
             pod: PodRef { namespace: self.run.id().collection.namespace.clone(), name: pod, uid: pod_uid },
-            ask: Ask::Read(Read { container, restart, start: Joiner::start(writer.position()), follow }),
+            ask: Ask::Read(Read { container, restart, start, follow }),
         }
     }
 
@@ -125,7 +130,7 @@ impl Reader {
                 },
             };
             match reply {
-                Ok(Ok(Reply::File(at))) => pass.joiner.begin_file(at),
+                Ok(Ok(Reply::File { at, after_hole })) => pass.joiner.begin_file(at, after_hole),
                 Ok(Ok(Reply::Data(data))) => {
                     pass.joiner.push(&data);
                     self.flush(pass).await?;

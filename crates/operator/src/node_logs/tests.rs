@@ -70,7 +70,7 @@ impl Node {
                 Start::At(asked) => start.max(asked),
                 Start::Oldest | Start::Around(_) => start,
             };
-            joiner.begin_file(start);
+            joiner.begin_file(start, false);
             for data in bytes[start.byte as usize..].chunks(block) {
                 let Some(rest) = left.checked_sub(data.len()) else { return batches };
                 left = rest;
@@ -267,4 +267,47 @@ fn a_file_that_went_unread_is_a_gap() {
     let position = Position::default().after(&Node::new(&lines[..1], false).read_through_crashes(&[], 99, None)[0]);
     let stored = Node::new(&lines[2..], false).read(&position, 99, None, None);
     assert_eq!((printed(decode(&stored), Output::Stdout), gaps(&stored)), (b"2\n".to_vec(), vec![GapReason::Rotated]));
+}
+
+/// A file of this one record.
+fn feed(joiner: &mut Joiner, record: &Record, after_hole: bool) {
+    joiner.begin_file(FilePosition { file: record.time, byte: 0 }, after_hole);
+    joiner.push(&encode(record, false));
+}
+
+#[test]
+fn a_hole_is_a_gap_however_soon_after_the_start() {
+    for from_start in [false, true] {
+        let mut joiner = Joiner::new(&Position::default(), from_start, Some(at(0)), None);
+        feed(&mut joiner, &record(1, Output::Stdout, false, b"cut"), true);
+        feed(&mut joiner, &record(2, Output::Stdout, true, b"next"), true);
+        let stored = [joiner.batch];
+        assert_eq!(gaps(&stored), [GapReason::Rotated; 2]);
+        assert_eq!(printed(decode(&stored), Output::Stdout), b"cut\nnext\n");
+    }
+}
+
+#[test]
+fn a_full_set_of_files_that_begins_two_seconds_late_lacks_its_start() {
+    let mut joiner = Joiner::new(&Position::default(), false, Some(at(0)), None);
+    feed(&mut joiner, &record(2_000_000, Output::Stdout, true, b"line"), false);
+    assert_eq!(gaps(&[joiner.batch]), [GapReason::Rotated]);
+}
+
+#[test]
+fn a_new_read_needs_no_file_that_an_unfinished_line_began_in() {
+    let later = record(2, Output::Stdout, true, b"step");
+    let end = FilePosition { file: later.time, byte: encode(&later, false).len() as u64 };
+    let elsewhere = FilePosition { file: at(9), byte: 0 };
+    for (served_from, expected_gaps) in [(Some(end), 0), (Some(elsewhere), 1), (None, 1)] {
+        let mut joiner = Joiner::new(&Position::default(), true, None, None);
+        feed(&mut joiner, &record(1, Output::Stderr, false, b"loading"), false);
+        feed(&mut joiner, &later, false);
+        assert_eq!(joiner.carry_on(), Some(Start::At(end)));
+        served_from.into_iter().for_each(|at| joiner.begin_file(at, true));
+        joiner.finish(None);
+        let stored = [joiner.batch];
+        assert!(printed(decode(&stored), Output::Stderr).starts_with(b"loading"));
+        assert_eq!(gaps(&stored).len(), expected_gaps);
+    }
 }
