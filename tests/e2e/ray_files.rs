@@ -17,6 +17,7 @@ async fn each_heads_files_are_kept_once_exec_is_granted() {
         let script = format!(
             "mkdir -p /tmp/ray/session_1/logs/events; cd /tmp/ray; ln -s session_1 session_latest; cd session_1/logs
             echo {name} stdout; echo {name} token=abc > raylet.out; seq 30000 > events/gcs.log; ln -s /shared outside
+            touch raylet.err
             {}",
             pods::IDLE
         );
@@ -37,6 +38,7 @@ async fn each_heads_files_are_kept_once_exec_is_granted() {
         let file = |path: &str| fs::read_to_string(out.join(name).join(path));
         ensure!(file("stdout.log")? == format!("{name} stdout\n") && file("events/gcs.log")? == numbers);
         ensure!(file("raylet.out")? == format!("{name} [REDACTED]\n") && !out.join(name).join("outside").exists());
+        ensure!(file("raylet.err")?.is_empty());
         Ok(())
     };
     eventually("the first head's files", async || exported("head-a").await).await;

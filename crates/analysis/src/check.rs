@@ -52,6 +52,11 @@ pub fn check(objects: &[Value], now: Timestamp) -> Result<Vec<Checked>, CheckErr
     Ok(namespaces.into_iter().flat_map(|(name, namespace)| namespace.review(name, judge)).collect())
 }
 
+/// Refuses an object that [`check`] would, so that the caller can say where it came from.
+pub fn validate(object: &Value) -> Result<(), CheckError> {
+    Namespace::default().add(object, Timestamp::MAX)
+}
+
 /// A sentence for each workload that [`check`] cannot compare with its pods.
 pub fn skipped_checks(objects: &[Value]) -> Vec<String> {
     let workloads = objects.iter().filter_map(|object| Workload::parse(&workload_kind(object)?, object).ok());

@@ -25,7 +25,7 @@ mod trim;
 pub mod why;
 mod workload;
 
-pub use check::{CheckError, Checked, check, is_checked, skipped_checks};
+pub use check::{CheckError, Checked, check, is_checked, skipped_checks, validate};
 pub use children::{Child, Conclusion, Creation, Link, Miss, Origin, Report, Search, conclude};
 pub use exits::Exit;
 pub use finding::Finding;

@@ -14,6 +14,9 @@ pub struct Placement {
     pub child_attempt: Option<u32>,
     /// The container that does the job's work, where the kind names one.
     pub main_container: Option<String>,
+    /// The containers of an Argo container set, which share the work.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<String>,
     /// The pod serves other steps, and is meant to be stopped when they end.
     pub daemon: bool,
     /// Its Workflow was stopped or terminated while it ran.

@@ -106,17 +106,24 @@ impl PodRecord {
             let kind = self.pod.container(&exit.container).map(|container| container.kind);
             matches!(kind, Some(ContainerKind::Init | ContainerKind::Regular))
                 && exit.termination.is_failure()
+                && !self.was_skipped(exit)
                 && (!exit.by_deletion || self.pod.disrupted)
                 && !(exit.termination.is_stop() && self.is_meant_to_be_stopped(&exit.container))
         })
     }
 
-    /// A daemon, a step that was shut down, or a container that served a main container which has ended.
+    /// A member of a container set gives up, often in the same second, when one that it waits for fails.
+    fn was_skipped(&self, exit: &Exit) -> bool {
+        let message = exit.termination.message.as_deref().unwrap_or_default();
+        self.placement.members.contains(&exit.container) && message.starts_with("dependency \"")
+    }
+
+    /// A daemon, a step that was shut down, or a container that served others whose work has ended.
     fn is_meant_to_be_stopped(&self, container: &str) -> bool {
-        let main = self.placement.main_container.as_deref().filter(|main| *main != container);
-        self.placement.daemon
-            || self.placement.shut_down
-            || main.and_then(|main| self.pod.container(main)).is_some_and(|main| self.end_of(main).is_some())
+        let Placement { main_container, members, daemon, shut_down, .. } = &self.placement;
+        let has_ended = |name: &str| self.pod.container(name).is_some_and(|it| self.end_of(it).is_some());
+        let mut working = main_container.iter().chain(members);
+        *daemon || *shut_down || (main_container.is_some() && working.all(|name| name != container && has_ended(name)))
     }
 
     /// How the container's latest run ended, as first reported: a kubelet that loses a container forgets that.

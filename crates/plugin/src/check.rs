@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
-use logcollection_analysis::{Checked, is_checked};
+use logcollection_analysis::{Checked, is_checked, validate};
 use logcollection_api::{ContainerSummary, InconsistencyReason, Severity};
 use serde::Serialize;
 use serde_json::Value;
@@ -16,7 +16,7 @@ use crate::suggest::some_of;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// YAML or JSON from `kubectl get -o yaml`, or - for standard input. Several files are checked together
+    /// YAML or JSON from `kubectl get -o yaml`, a folder of such files, or - for standard input. Several files are checked together
     #[arg(short, long = "filename", value_name = "FILE", required = true, num_args = 1..)]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -63,8 +63,12 @@ impl Row {
 
 pub fn run(Args { files, output }: Args, console: &mut Console) -> Result<()> {
     let mut objects = Vec::new();
-    for file in &files {
-        objects.extend(manifests::read(file)?);
+    for path in &files {
+        for file in manifests::files(path)? {
+            let read = manifests::read(&file)?;
+            read.iter().try_for_each(validate).with_context(|| manifests::name(&file))?;
+            objects.extend(read);
+        }
     }
     let ignored: Vec<_> = objects.iter().filter_map(ignored_kind).collect();
     if !ignored.is_empty() {

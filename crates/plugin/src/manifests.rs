@@ -2,20 +2,41 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
+use serde_saphyr::UserMessageFormatter;
 
+const STDIN: &str = "-";
+const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const MAX_FILE_MIB: u64 = 256;
 const MAX_YAML_EVENTS: usize = 20_000_000;
 
+/// The path itself, or of a folder the files that `kubectl apply -f` would read.
+pub fn files(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let entries = path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<PathBuf> = entries.with_context(|| name(path))?;
+    files.retain(|file| {
+        file.is_file() && file.extension().is_some_and(|it| EXTENSIONS.iter().any(|known| it == *known))
+    });
+    ensure!(!files.is_empty(), "{}: holds no file that ends in .{}", name(path), EXTENSIONS.join(", ."));
+    files.sort();
+    Ok(files)
+}
+
 /// The objects in a file, or on standard input for `-`, with lists unpacked.
 pub fn read(path: &Path) -> Result<Vec<Value>> {
-    if path == Path::new("-") {
-        return objects(io::stdin()).context("standard input");
-    }
-    File::open(path).map_err(Into::into).and_then(objects).with_context(|| path.display().to_string())
+    let read =
+        if path == STDIN { objects(io::stdin()) } else { File::open(path).map_err(Into::into).and_then(objects) };
+    read.with_context(|| name(path))
+}
+
+pub fn name(path: &Path) -> String {
+    if path == STDIN { "standard input".into() } else { path.display().to_string() }
 }
 
 fn objects(source: impl Read) -> Result<Vec<Value>> {
@@ -50,7 +71,8 @@ fn documents(text: &str) -> Result<Vec<Value>> {
         strict_booleans: true,
         with_snippet: false,
     };
-    serde_saphyr::from_str_multiple_with_options(text, options).context("not valid YAML or JSON")
+    serde_saphyr::from_str_multiple_with_options(text, options)
+        .map_err(|error| anyhow!("not valid YAML or JSON: {}", error.render_with_formatter(&UserMessageFormatter)))
 }
 
 fn unpack(mut value: Value, objects: &mut Vec<Value>) -> Result<()> {
@@ -121,6 +143,7 @@ mod tests {
             ("NAME READY STATUS\nweb 1/1 Running\n", "document 1: not a Kubernetes object"),
             ("kind: Pod\n---\nname: a\n", "document 2: not a Kubernetes object"),
             ("kind: Pod\nmetadata: {name: a\n", "not valid YAML or JSON"),
+            ("kind: Pod\nkind: Pod\n", "duplicate mapping key `kind` is not allowed here at line 2"),
             ("kind: List\nitems: 3\n", "items"),
         ] {
             let message = format!("{:#}", objects(text.as_bytes()).unwrap_err());

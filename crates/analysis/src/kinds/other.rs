@@ -5,7 +5,7 @@ use std::sync::Arc;
 use logcollection_api::Outcome;
 use serde_json::Value;
 
-use super::{Controller, Reading};
+use super::{Controller, Reading, ray_cluster};
 use crate::json::{Lenient, true_condition};
 use crate::{ObjectKind, Placement, Pod, PodRecord};
 
@@ -48,6 +48,9 @@ impl Controller for Other {
     fn place(&self, pod: &Pod, stored: Option<&Placement>, known: &[&PodRecord]) -> Placement {
         let namesakes = known.iter().filter(|record| record.pod.name == pod.name);
         let derived = || namesakes.map(|record| record.own().attempt.saturating_add(1)).max().unwrap_or(0);
-        Placement { attempt: stored.map_or_else(derived, |stored| stored.attempt), ..Placement::default() }
+        // A RayService, or whatever else stands above a RayCluster, has Ray's files too.
+        let is_ray = pod.owners.iter().any(|owner| owner.kind == "RayCluster");
+        let node = if is_ray { ray_cluster::place_node(pod) } else { Placement::default() };
+        Placement { attempt: stored.map_or_else(derived, |stored| stored.attempt), ..node }
     }
 }

@@ -52,13 +52,20 @@ impl Kind for Jobs {
         let policies: Vec<_> = spec["policies"].items().chain(of_tasks).collect();
         let actions = || policies.iter().filter_map(|policy| policy["action"].text());
         let tolerant = |part: &Value, replicas| part["minAvailable"].count().is_some_and(|needed| needed < replicas);
+        // Volcano 1.15 resets the counts of pods once a job has ended. The phases that it went through remain.
+        let went_through = |phase: &str| status["conditions"].items().any(|condition| condition["status"] == phase);
+        let may_end_early =
+            went_through("Completing") || spec["minSuccess"].count().is_some_and(|needed| needed < replicas);
         let job = Job {
+            has_run: went_through("Running"),
+            was_aborted: went_through("Aborted"),
+            may_end_early,
             active_as: ["Running", "Restarting"].into_iter().find(|state| phase == Some(state)),
             restarts_whole: actions().any(|action| action == "RestartJob"),
             restarts_parts: actions().any(|action| action.starts_with("Restart") && action != "RestartJob"),
             restarts_on_failure: policies.iter().any(|policy| restarts_on_failure(policy)),
             delays_actions: policies.iter().any(|policy| !policy["timeout"].is_null()),
-            needs_every_pod: spec["minSuccess"].count().is_none_or(|needed| needed >= replicas)
+            needs_every_pod: !may_end_early
                 && !tolerant(spec, replicas)
                 && !spec["tasks"].items().any(|task| tolerant(task, count(&task["replicas"])))
                 && !actions().any(|action| action == "CompleteJob"),
@@ -95,7 +102,11 @@ struct Job {
     restarts_parts: bool,
     restarts_on_failure: bool,
     delays_actions: bool,
-    /// Nothing in the spec lets it complete with a failed pod.
+    has_run: bool,
+    was_aborted: bool,
+    /// It can complete before all of its pods have ended.
+    may_end_early: bool,
+    /// Nothing lets it complete with a failed pod.
     needs_every_pod: bool,
     max_retry: u32,
     retry_count: u32,
@@ -127,8 +138,9 @@ impl Job {
 
     /// The attempt in which a finished job counted every one of its pods, where its status tells.
     fn counted_attempt(&self, workload: &Workload) -> Option<u32> {
-        let all_counted =
-            workload.outcome != Outcome::Active && self.succeeded.saturating_add(self.failed) >= self.replicas;
+        let waited_for_all = workload.outcome == Outcome::Succeeded && self.has_run && !self.may_end_early;
+        let all_counted = waited_for_all
+            || (workload.outcome != Outcome::Active && self.succeeded.saturating_add(self.failed) >= self.replicas);
         // A job that runs out of retries has counted one that it never made.
         let exhausted = workload.outcome == Outcome::Failed && self.retry_count >= self.max_retry;
         all_counted.then(|| self.retry_count.saturating_sub(exhausted.into()))
@@ -153,9 +165,11 @@ impl Controller for Job {
 
     fn unseen_pods(&self, workload: &Workload, known: &[&PodRecord]) -> Vec<UnseenPod> {
         // A restart of some pods, or resuming, can raise the count without making any pod under it.
-        let numbered = self.restarts_whole && !self.restarts_parts;
+        let numbered = self.restarts_whole && !self.restarts_parts && !self.was_aborted;
         let counted = self.counted_attempt(workload);
-        let restarted = replicas::unseen_attempts(if numbered { self.retry_count } else { 0 }, known);
+        let left_no_pod = workload.outcome != Outcome::Active && self.has_run && known.is_empty();
+        let restarts = if numbered { self.retry_count } else { 0 };
+        let restarted = replicas::unseen_attempts(restarts.max(left_no_pod.into()), known);
         let whole_attempts = restarted.into_iter().filter(|unseen| counted != Some(unseen.placement.attempt));
         let latest = replicas::latest_by_slot(known);
         let slots = self.tasks.iter().flat_map(|(task, replicas)| (0..*replicas).map(move |index| (task, index)));
@@ -183,7 +197,7 @@ impl Controller for Job {
         {
             replicas::review_active(workload, state, &current, hearing);
         }
-        // A job that was completed by a command does count its failed pods.
+        // Without its phases, only a count of failed pods shows that a command completed the job.
         if workload.outcome == Outcome::Succeeded && self.needs_every_pod && self.failed == 0 {
             for decider in current {
                 let replaceable = decider.own().attempt < self.retry_count || self.restarts_parts;

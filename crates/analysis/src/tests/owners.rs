@@ -63,6 +63,15 @@ fn a_ray_job_first_seen_late_keeps_its_number_and_misses_the_earlier_tries() {
 }
 
 #[test]
+fn a_cluster_under_any_other_kind_still_runs_ray() {
+    let service = object("ray.io/v1", "RayService", "serve", json!({}), json!({}));
+    let cluster = child_of(&service, "ray.io/v1", "RayCluster", "a");
+    let run = Run::through(&service, std::slice::from_ref(&cluster), [ray_node(&cluster, "head", "1", 0)]);
+    assert_eq!(run.places(), ["head - 0"]);
+    assert!(run.records[0].placement.runs_ray);
+}
+
+#[test]
 fn a_borrowed_cluster_is_not_the_ray_jobs() {
     let job = ray_job(json!({"jobDeploymentStatus": "Complete", "rayClusterName": "shared"}));
     let job = parse(&merged(job, json!({"spec": {"clusterSelector": {"ray.io/cluster": "shared"}}})));

@@ -76,6 +76,8 @@ fn pods_are_placed_and_nothing_is_held_against_them() {
         ("argo-dag-podgc", "a#0 a.onExit#0 fit[0]#0 fit[1]#0 fit[0]#1 fit[1]#1"),
         ("argo-nested-retry", "first#0 inner#0 inner#1 first#1 inner#2 inner#3"),
         ("argo-retry-command", "prepare#0 train#0 train#1 onExit#0 train#2 train#3 onExit#1"),
+        ("argo-resource-retried", "launch#0 launch#1"),
+        ("argo-container-set", "db#0 set#0 work#0"),
         ("pytorch-exitcode", "master[0]#0 worker[0]#0 worker[1]#0 worker[1]#1 worker[1]#2"),
         ("pytorch-elastic", "worker[0]#0 worker[1]#0"),
         ("tfjob", "ps[0]#0 worker[0]#0 worker[1]#0 worker[1]#1"),
@@ -83,6 +85,11 @@ fn pods_are_placed_and_nothing_is_held_against_them() {
         ("paddlejob", "worker[0]#0 worker[1]#0"),
         ("jaxjob", "worker[0]#0 worker[1]#0"),
         ("mpijob-v1", "worker[0]#0 worker[1]#0 launcher[0]#0"),
+        ("rayjob-retried", "worker[0]#0 head#0 submitter#0 head#1 worker[0]#1 submitter#1"),
+        ("volcano-out-of-retries", "worker[0]#0 worker[1]#0 worker[1]#1 worker[0]#1 worker[1]#2 worker[0]#2"),
+        ("volcano-restart-task", "master[0]#0 worker[0]#0 worker[1]#0 worker[1]#1 worker[0]#1"),
+        ("volcano-completed-by-command", "worker[0]#0 worker[1]#0"),
+        ("volcano-resumed", "worker[0]#0 worker[1]#0 worker[0]#1 worker[1]#1"),
     ];
     assert_eq!(
         cases.map(|(name, _)| (name, recording(name).places())),
@@ -94,6 +101,7 @@ fn pods_are_placed_and_nothing_is_held_against_them() {
 fn steps_are_linked_to_what_they_made() {
     for (name, with_logs, without) in [
         ("argo-resource-json", "child-mg2p7", "ObjectNotFound"),
+        ("argo-resource-retried", "train-gvb5b train-vld59", "ObjectNotFound ObjectNotFound"),
         ("argo-resource-fixed", "fixed", "fixed"),
         ("argo-resource-outlives", "child-z6dvn bare-8vfpq", "ObjectNotFound ObjectNotFound"),
         ("argo-resource-elsewhere", "OtherNamespace Nothing", "OtherNamespace Nothing"),
@@ -106,4 +114,39 @@ fn steps_are_linked_to_what_they_made() {
 #[test]
 fn terminating_a_workflow_is_no_failure_of_its_steps() {
     assert_eq!(first_failure(&recording("argo-terminate").run().known()), None);
+}
+
+#[test]
+fn a_volcano_restart_is_one_attempt_with_or_without_its_retry_count() {
+    let places =
+        "master[0]#0 worker[0]#0 worker[1]#0 worker[0]#1 worker[1]#1 master[0]#1 worker[1]#2 master[0]#2 worker[0]#2";
+    let mut job = recording("volcano-restart-job");
+    assert_eq!(job.places(), places);
+    for pod in &mut job.pods {
+        pod["metadata"]["annotations"].as_object_mut().unwrap().remove("volcano.sh/job-retry-count").unwrap();
+    }
+    assert_eq!(job.places(), places);
+}
+
+#[test]
+fn a_volcano_job_whose_counts_were_reset_still_implies_its_pods() {
+    for (name, implied) in [
+        ("volcano-restart-job", "?#0 ?#1 train-master-0#2 train-worker-0#2 train-worker-1#2"),
+        ("volcano-out-of-retries", "?#0 ?#1 ?#2"),
+        ("volcano-completed-by-command", "?#0"),
+        ("volcano-resumed", "?#0 train-worker-0#1 train-worker-1#1"),
+    ] {
+        let unseen = parse(&recording(name).objects[0]).unseen_pods(&[]).into_iter();
+        let names = unseen.map(|pod| format!("{}#{}", pod.name.as_deref().unwrap_or("?"), pod.placement.attempt));
+        assert_eq!(Vec::from_iter(names).join(" "), implied, "{name}");
+    }
+}
+
+#[test]
+fn a_container_set_needs_no_main_and_only_its_own_failures_count() {
+    let run = recording("argo-container-set").run();
+    assert_eq!(run.records[1].placement.main_container.as_deref(), Some("a"));
+    assert_eq!(first_failure(&run.known()), None, "a daemon and two sidecars were stopped");
+    let failure = first_failure(&recording("argo-container-set-failed").run().known()).unwrap();
+    assert_eq!((failure.container.as_deref(), failure.exit_code), (Some("b"), Some(3)));
 }

@@ -23,9 +23,10 @@ pub fn paths(streams: &[StreamRow]) -> Vec<Option<String>> {
     claimed.into_values().collect()
 }
 
-/// An empty file must mean that the container printed nothing, not that its log was never read.
+/// An empty file must mean that the container printed nothing, not that its log was never read. Many of Ray's files
+/// stay empty, and none is ever `Complete`.
 fn has_output(stream: &StreamRow) -> bool {
-    stream.lines > 0 || matches!(stream.state, StreamState::Complete | StreamState::Live)
+    stream.lines > 0 || stream.file.is_some() || matches!(stream.state, StreamState::Complete | StreamState::Live)
 }
 
 #[derive(Default)]

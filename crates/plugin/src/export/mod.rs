@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::Timestamp;
-use logcollection_api::StreamState;
+use logcollection_api::{GapReason, StreamState};
 use logcollection_reader::{Choice, Event, Order, Reading, RunRow, StreamRow};
 use serde::Serialize;
 
@@ -132,8 +132,12 @@ fn progress_bar(bytes: u64) -> Result<ProgressBar> {
 
 fn caveats(run: &RunRow, streams: &[StreamRow]) -> Option<String> {
     let in_state = |state| streams.iter().filter(|stream| stream.state == state).count();
+    // Each of Ray's files ends so, and they would drown the gaps that are news.
+    let gaps = streams.iter().flat_map(|stream| stream.gaps.iter().map(|gap| (stream.file.is_some(), gap.reason)));
+    let (file_ends, gaps): (Vec<_>, Vec<_>) = gaps.partition(|gap| *gap == (true, GapReason::EndUnconfirmed));
     let counts = [
-        ("gaps", streams.iter().map(|stream| stream.gaps.len()).sum()),
+        ("gaps", gaps.len()),
+        ("Ray's files that may have grown after their last copy", file_ends.len()),
         ("logs that are still growing", in_state(StreamState::Live)),
         ("containers that never started", in_state(StreamState::NeverStarted)),
         ("inconsistencies", run.inconsistencies.len()),

@@ -48,3 +48,16 @@ async fn a_kind_that_is_not_checked_is_named() {
     let file = saved(&format!("kind: workflow\n---{FAILED_WITHOUT_STARTING}"));
     assert_eq!(plugin(&["check", "-f", path(&file)]).await.err, "warning: no rule applies to kind workflow\n");
 }
+
+#[tokio::test]
+async fn a_folder_is_read_as_kubectl_reads_it_and_a_bad_file_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let save = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
+    let check = ["check", "-f", folder.path().to_str().unwrap(), "-o", "json"];
+    save("README.md", "text");
+    assert!(plugin(&check).await.failure().contains("holds no file that ends in .yaml, .yml, .json"));
+    save("pod.yml", FAILED_WITHOUT_STARTING);
+    assert_eq!(plugin(&check).await.column("reason"), ["FailedWithoutTermination"]);
+    save("nameless.json", r#"{"kind": "Workflow"}"#);
+    assert!(plugin(&check).await.failure().contains("nameless.json: a Workflow has no metadata.name"));
+}

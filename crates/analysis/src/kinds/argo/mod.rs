@@ -19,7 +19,7 @@ pub(crate) use self::sidecars::{holds_templates, ignored_sidecars};
 use super::{Controller, Kind, KindName, Reading};
 use crate::json::Lenient;
 use crate::judge::Hearing;
-use crate::{Placement, Pod, PodRecord, UnseenPod, Workload};
+use crate::{Container, ContainerKind, Placement, Pod, PodRecord, UnseenPod, Workload};
 
 const WORKFLOW: &str = "workflows.argoproj.io/workflow";
 const COMPONENT: &str = "workflows.argoproj.io/component";
@@ -28,6 +28,8 @@ const NODE_NAME: &str = "workflows.argoproj.io/node-name";
 const NODE_ID: &str = "workflows.argoproj.io/node-id";
 const POD_NAME_FORMAT: &str = "workflows.argoproj.io/pod-name-format";
 const MAIN_CONTAINER: &str = "main";
+/// Argo's executor, which saves a step's outputs. The second replaces the first in pods without `init`.
+const EXECUTORS: [&str; 2] = ["wait", "supervisor"];
 const MAX_POD_NAME_PREFIX: usize = 242;
 /// A node starts before its pod is made, but the two times are whole seconds from different clocks.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(2);
@@ -134,6 +136,12 @@ impl Workflow {
     }
 }
 
+/// A container set need not have a `main`. Its members come after the executor, and before any sidecar.
+fn main_container(pod: &Pod) -> Option<&Container> {
+    let first_member = || pod.containers_of(ContainerKind::Regular).find(|it| !EXECUTORS.contains(&it.name.as_str()));
+    pod.container(MAIN_CONTAINER).or_else(first_member)
+}
+
 /// The attempt by Argo's numbers alone.
 fn numbered_attempt(name: &NodeName, node: Option<&Node>) -> u32 {
     match name.retries.as_slice() {
@@ -151,9 +159,11 @@ impl Controller for Workflow {
 
     fn place(&self, pod: &Pod, stored: Option<&Placement>, known: &[&PodRecord]) -> Placement {
         let node = self.nodes.get(self.node_id(pod));
+        let members = node.map(|node| &node.members).filter(|members| !members.is_empty());
         let placement = Placement {
             role: pod.label(COMPONENT).map(str::to_owned),
-            main_container: pod.container(MAIN_CONTAINER).map(|main| main.name.clone()),
+            main_container: main_container(pod).map(|main| main.name.clone()),
+            members: members.or(stored.map(|stored| &stored.members)).cloned().unwrap_or_default(),
             daemon: node.is_some_and(|node| node.daemon) || stored.is_some_and(|stored| stored.daemon),
             shut_down: node.is_some_and(|node| node.shut_down) || stored.is_some_and(|stored| stored.shut_down),
             ..stored.cloned().unwrap_or_default()

@@ -4,13 +4,11 @@ use jiff::SignedDuration;
 use logcollection_api::InconsistencyReason as Reason;
 
 use super::nodes::Node;
-use super::{MAIN_CONTAINER, Workflow};
+use super::{EXECUTORS, MAIN_CONTAINER, Workflow};
 use crate::judge::{Claim, Hearing, Wait};
 use crate::pod_rules::{final_states, listed};
 use crate::{Container, PodPhase, PodRecord, Sighting};
 
-/// Argo's executor, which saves a step's outputs. The second replaces the first in pods without `init`.
-const EXECUTORS: [&str; 2] = ["wait", "supervisor"];
 const REASONS: [Reason; 2] = [Reason::StepSucceededButPodFailed, Reason::StepSucceededWithoutRunning];
 
 /// `pods` are all that were made for the node, oldest first.
