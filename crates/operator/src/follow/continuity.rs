@@ -82,7 +82,8 @@ impl<S: Source> Follower<S> {
                 },
             },
         };
-        (!doubtful || self.doubted_since.get_or_insert_with(Instant::now).elapsed() >= DOUBT)
+        self.doubted_since.take_if(|(_, previous)| *previous != query.previous);
+        (!doubtful || self.doubted_since.get_or_insert((Instant::now(), query.previous)).0.elapsed() >= DOUBT)
             .then_some(())
             .ok_or(Abandon)
     }

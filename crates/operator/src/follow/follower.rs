@@ -84,7 +84,8 @@ pub struct Follower<S> {
     /// The last standing while the container could still be asked for.
     pub(super) known: Standing,
     pub(super) exit_seen: Option<Instant>,
-    pub(super) doubted_since: Option<Instant>,
+    /// Since when the answers have been in doubt, and whether they are those for the previous run.
+    pub(super) doubted_since: Option<(Instant, bool)>,
     /// Why we fell behind, if that was our own doing.
     pub(super) cause: Option<GapReason>,
     pub(super) handover: Option<Handover>,
@@ -338,6 +339,8 @@ impl<S: Source> Follower<S> {
     }
 
     async fn fail_removed(&mut self, standing: Standing) -> Result<Next, Refusal> {
+        // Whatever is served after this is another log than the one that was in doubt.
+        self.doubted_since = None;
         if standing.life != Life::Running && self.failing_since.is_some_and(|since| since.elapsed() >= REMOVED_AFTER) {
             // The kubelet says the same while its runtime is down, so it is worth asking again for a while.
             let lasting = self.failing_since.is_some_and(|since| since.elapsed() >= 10 * SLOW_RETRY);

@@ -378,6 +378,28 @@ async fn a_status_that_lags_a_whole_restart_gets_no_line_of_the_next_run() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn time_spent_doubting_the_current_log_does_not_vouch_for_the_previous_one() {
+    let mut world = World::unwatched(Bench::new().await, true);
+    world.change_container(|container| container.may_restart = true);
+    let finished_at = Some(world.model.now());
+    sleep(Duration::from_secs(6)).await;
+    world.write(world.model.now(), b"of the next run", true);
+    {
+        let mut node = world.model.node.lock().unwrap();
+        node.previous = Some(node.files[0].clone());
+    }
+    world.start();
+    sleep(Duration::from_secs(15)).await;
+    world.change_container(|container| {
+        let container_id = container.container_id.replace("next".into());
+        container.last_termination = Some(Termination { container_id, finished_at, ..Termination::default() });
+        container.restart_count = 1;
+    });
+    sleep(Duration::from_secs(15)).await;
+    assert_eq!(world.bench.run.position(&key()).lines, 0);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_source_that_ignores_previous_is_read_all_the_same() {
     let mut world = World::unwatched(Bench::new().await, true);
     world.change_container(|container| container.may_restart = true);
