@@ -21,13 +21,22 @@ pub fn some_of<'a>(names: impl Iterator<Item = &'a str>) -> String {
 /// `None` if the name is among them, or there are none.
 pub fn instead_of<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Option<String> {
     let names: BTreeSet<_> = names.filter(|name| !name.is_empty()).collect();
-    let likeness = |name: &str| strsim::normalized_damerau_levenshtein(&wanted.to_lowercase(), name);
-    let nearest = names.iter().copied().max_by(|left, right| likeness(left).total_cmp(&likeness(right)))?;
-    match nearest {
-        _ if names.contains(wanted) => None,
-        _ if likeness(nearest) >= NEAR => Some(format!("did you mean {nearest}?")),
-        _ => Some(format!("there are {}", some_of(names.into_iter()))),
+    match nearest(wanted, names.iter().copied()) {
+        _ if names.is_empty() || names.contains(wanted) => None,
+        Some(nearest) => Some(format!("did you mean {nearest}?")),
+        None => Some(format!("there are {}", some_of(names.into_iter()))),
     }
+}
+
+/// The name that `wanted` is likeliest to be a slip for, if any is near.
+pub fn nearest<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let wanted = wanted.to_lowercase();
+    let likeness = |name: &str| strsim::normalized_damerau_levenshtein(&wanted, &name.to_lowercase());
+    // In a short name, one slip is a large share.
+    let is_near = |name: &&str| {
+        likeness(name) >= NEAR || (name.len() > 2 && strsim::osa_distance(&wanted, &name.to_lowercase()) == 1)
+    };
+    names.filter(is_near).max_by(|left, right| likeness(left).total_cmp(&likeness(right)))
 }
 
 /// For the first flag that names what none of the streams has.

@@ -12,6 +12,7 @@ use logcollection_api::{LogCollection, LogCollectionSpec, WorkloadRef};
 use crate::cli::Location;
 use crate::console::Console;
 use crate::operator::causes;
+use crate::suggest;
 
 /// As in kubectl, these may be written in any case, or in the plural.
 const SPELLINGS: &[&str] = &[
@@ -120,6 +121,11 @@ fn resolve(written: &str, api_version: Option<&str>) -> Result<(String, String)>
     match (find_kind(kind, version), api_version) {
         (Ok(known), _) => Ok((known.resource().kind.into(), known.resource().api_version())),
         (Err(_), Some(api_version)) => Ok((kind.into(), api_version.into())),
-        (Err(unknown), None) => Err(unknown.into()),
+        (Err(unknown), None) => match suggest::nearest(written, SPELLINGS.iter().copied().chain(["vcjob"])) {
+            Some(near) => {
+                bail!("unknown workload kind {written:?}; did you mean {near}? Any other kind needs --api-version")
+            }
+            None => Err(unknown.into()),
+        },
     }
 }

@@ -64,7 +64,7 @@ pub struct Args {
     /// Print an object for each line, with its run, attempt, role and pod
     #[arg(short, long, value_enum, conflicts_with_all = ["prefix", "timestamps"])]
     output: Option<Output>,
-    /// Start each line with its pod and container [default: when there are several streams]
+    /// Start each line with its pod and container [default: when there are several streams, or -f may find more pods]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     prefix: Option<bool>,
     /// Start each line with its time
@@ -103,10 +103,12 @@ impl Args {
             ColorChoice::Auto => is_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
             choice => choice == ColorChoice::Always,
         };
+        // A job's pods appear one by one, and the first one's lines need a name too.
+        let prefix = self.prefix.or((self.follow && self.choice.pod.is_none()).then_some(true));
         match self.output {
             Some(Output::Json) => Style::Json,
             None if self.raw => Style::Raw,
-            None => Style::Text { prefix: self.prefix, timestamps: self.timestamps, colour },
+            None => Style::Text { prefix, timestamps: self.timestamps, colour },
         }
     }
 }

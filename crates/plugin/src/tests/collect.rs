@@ -48,7 +48,10 @@ async fn what_the_cluster_would_refuse_is_refused_first() {
     for (args, cause) in [
         (&["job"][..], "either KIND/NAME"),
         (&["job/a", "-l", "b"], "either KIND/NAME"),
-        (&["sweep/a"], "unknown workload kind"),
+        (&["sweep/a"], "unknown workload kind \"sweep\": use one of"),
+        (&["pytorhcjob/a"], "did you mean PyTorchJob?"),
+        (&["worklows", "-l", ""], "did you mean Workflow?"),
+        (&["jbo/a"], "did you mean Job?"),
         (&["job/../a"], "workload.name"),
         (&["job/a", "--retention", "soon"], "retention"),
         (&["job", "-l", "a in (b"], "cannot read \"a in (b\""),

@@ -49,6 +49,16 @@ async fn follow(flags: &[&str], cue: &str) -> String {
     Vec::from_iter(printed.borrow().lines()).join(",")
 }
 
+#[tokio::test]
+async fn a_follow_names_its_first_pod_before_there_is_a_second() {
+    let store = Fixture::new();
+    let run = store.run("train", 1);
+    write(stream(&run, "a"), &[(1, "x\n")]);
+    run.record(Fact::Run(RunInfo { outcome: Outcome::Failed, ..run.facts().run.clone() }));
+    assert_eq!(store.directly("logs nightly -f").await.text(), "[a/main] x\n");
+    assert_eq!(store.directly("logs nightly -f --pod a").await.text(), "x\n");
+}
+
 fn numbers(range: std::ops::Range<i64>) -> Vec<(i64, String)> {
     range.map(|number| (number, format!("{number}\n"))).collect()
 }

@@ -79,7 +79,8 @@ fn router(server: Arc<Server>) -> Router {
     let unknown = async || Reason::NoSuchRoute.because("this operator has no such route; it serves /v1 and /ui/");
     let viewer = viewer::files().route_layer(middleware::from_fn_with_state(server.clone(), authenticate));
     let viewer = viewer.route(viewer::QUESTION_ROUTE, get(answer_viewer));
-    Route::ALL.into_iter().fold(viewer, add).fallback(unknown).with_state(server)
+    let not_get = async || (StatusCode::METHOD_NOT_ALLOWED, Reason::BadRequest.because("this route takes only GET"));
+    Route::ALL.into_iter().fold(viewer, add).fallback(unknown).method_not_allowed_fallback(not_get).with_state(server)
 }
 
 /// The viewer's files hold no data, so any valid token gets them.

@@ -30,8 +30,12 @@ async fn start() -> (SocketAddr, tempfile::TempDir) {
 }
 
 async fn get(server: SocketAddr, path: &str, header: &str) -> (u16, String) {
+    request(server, "GET", path, header).await
+}
+
+async fn request(server: SocketAddr, method: &str, path: &str, header: &str) -> (u16, String) {
     let mut socket = TcpStream::connect(server).await.unwrap();
-    socket.write_all(format!("GET {path} HTTP/1.1\r\nHost: test\r\n{header}\r\n\r\n").as_bytes()).await.unwrap();
+    socket.write_all(format!("{method} {path} HTTP/1.1\r\nHost: test\r\n{header}\r\n\r\n").as_bytes()).await.unwrap();
     let mut response = String::new();
     socket.read_to_string(&mut response).await.unwrap();
     (response[9..12].parse().unwrap(), response)
@@ -90,6 +94,17 @@ async fn a_bad_request_is_told_its_fault() {
     ] {
         let (found, text) = get(server, &format!("/v1/namespaces/{path}"), "Authorization: Bearer team").await;
         assert!(found == status && text.contains(cause), "{path}: {text}");
+    }
+}
+
+#[tokio::test]
+async fn another_method_is_refused_as_any_bad_request_is() {
+    let (server, _store) = start().await;
+    for path in ["/v1/namespaces/ml/collections", "/ui/", "/ui/data/1/runs"] {
+        let (status, text) = request(server, "POST", path, "Authorization: Bearer team").await;
+        let problem: Problem = serde_json::from_str(text.split_once("\r\n\r\n").unwrap().1).unwrap();
+        assert_eq!((status, problem.reason), (405, Reason::BadRequest), "{path}");
+        assert!(text.contains("allow: GET,HEAD"), "{text}");
     }
 }
 

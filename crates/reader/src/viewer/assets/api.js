@@ -14,7 +14,8 @@ import { remembered } from "./dom.js";
  * @typedef {{workload: string, step: string | null, role: string | null, index: number | null, attempt: number,
  *   childAttempt: number | null}} Placement
  * @typedef {Placement & {name: string, uid: string, node: string | null, created: string | null, phase: string,
- *   reason: string | null, deleted: boolean, troubled: boolean, events: {reason: string, message: string}[]}} Pod
+ *   reason: string | null, deleted: boolean, troubled: boolean,
+ *   events: {reason: string, message: string, time?: string | null}[]}} Pod
  * @typedef {Placement & {id: string, pod: string, podUID: string, container: string, main: boolean, restart: number,
  *   state: string, exitCode: number | null, exitReason: string | null, lines: number, gaps: Gap[],
  *   started: string | null, ended: string | null, firstOutput: string | null, lastOutput: string | null}} Stream

@@ -38,7 +38,8 @@ export function layOut({ run, pods, streams, now }) {
     const goesOn = own.some((stream) => stream.state === "Live") ? now : waits;
     const ofStreams = own.flatMap((stream) => [stream.started, stream.ended, stream.firstOutput, stream.lastOutput]);
     const ofGaps = own.flatMap((stream) => stream.gaps).flatMap((gap) => [gap.after, gap.before]);
-    const known = parsed([pod.created, goesOn, ...ofStreams]);
+    const whileWaiting = ofStreams.some(Boolean) ? [] : pod.events.map((event) => event.time);
+    const known = parsed([pod.created, goesOn, ...ofStreams, ...whileWaiting]);
     const times = [known, parsed(ofGaps), parsed([run.created ?? now])].find((times) => times.length) ?? [];
     return { pod, streams: own, ...spanning(times.map((time) => ({ from: time, to: time }))) };
   });

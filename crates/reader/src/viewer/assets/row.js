@@ -2,7 +2,7 @@
 
 import { href } from "./address.js";
 import { button, el, fill } from "./dom.js";
-import { count, gapText, number, preciseClock, slotName } from "./format.js";
+import { count, gapText, moment, number, preciseClock, slotName } from "./format.js";
 import { grouped } from "./lanes.js";
 
 /** @typedef {import("./api.js").Span} Span */
@@ -61,10 +61,13 @@ export function drawRow(row, source, address) {
       text(row.spans),
     ),
     ...gaps(row.gapsAfter),
-    row.last &&
-      !!stream?.exitCode &&
-      note("exit", `Exited with ${stream.exitCode} (${stream.exitReason ?? "no reason given"})`),
+    row.last && !!stream?.exitCode && note("exit", exit(stream)),
   );
+}
+
+/** It follows the stream's last line, which may be long before. @param {import("./api.js").Stream} stream */
+function exit({ exitCode, exitReason, ended }) {
+  return `Exited with ${exitCode} (${exitReason ?? "no reason given"})${ended ? ` at ${moment(ended)}` : ""}`;
 }
 
 /** @param {Span[]} spans */
