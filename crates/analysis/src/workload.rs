@@ -8,9 +8,10 @@ use logcollection_api::Outcome;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::json::Lenient;
+use crate::json::{Lenient, true_condition};
 use crate::judge::Hearing;
 use crate::kinds::{Controller, other};
+use crate::trim::bounded;
 use crate::{Kind, ObjectKind, Owner, Placement, Pod, PodRecord};
 
 #[derive(Clone, Debug)]
@@ -22,6 +23,8 @@ pub struct Workload {
     pub outcome: Outcome,
     /// When it ended, if it has and says when.
     pub ended: Option<Timestamp>,
+    /// The reason and the message with which it has failed, where its status has them. They are not masked.
+    pub failure: Vec<String>,
     /// Why its steps cannot be compared with their pods.
     pub unavailable: Option<String>,
     pub(crate) deleting: bool,
@@ -67,6 +70,7 @@ impl Workload {
             created: metadata["creationTimestamp"].time(),
             outcome: reading.outcome,
             ended: reading.ended.filter(|_| matches!(reading.outcome, Outcome::Succeeded | Outcome::Failed)),
+            failure: if reading.outcome == Outcome::Failed { stated_failure(object) } else { Vec::new() },
             unavailable: reading.unavailable,
             deleting: !metadata["deletionTimestamp"].is_null(),
             owners: owners.collect(),
@@ -122,4 +126,13 @@ impl Workload {
     fn named(&self, placement: Placement) -> Placement {
         Placement { workload: self.title.clone(), ..placement }
     }
+}
+
+fn stated_failure(object: &Value) -> Vec<String> {
+    let status = &object["status"];
+    let places = true_condition(object, "Failed").into_iter().chain([&status["state"], status]);
+    let statement = |place: &Value| {
+        Vec::from_iter(["reason", "message"].iter().filter_map(|field| place[field].text()).map(bounded))
+    };
+    places.map(statement).find(|parts| !parts.is_empty()).unwrap_or_default()
 }

@@ -23,6 +23,9 @@ pub struct RunInfo {
     pub found: Option<Timestamp>,
     pub outcome: Outcome,
     pub ended: Option<Timestamp>,
+    /// What its status gave as the reason, if it failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Box<str>>,
     /// `None` is forever.
     pub retention_seconds: Option<u64>,
     /// When retention began to count: the run's end, its disappearance or the collection's deletion.
@@ -117,6 +120,7 @@ pub struct Diagnosis {
 /// Sets one thing, or with no value removes it. Applying it twice changes nothing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::large_enum_variant, reason = "facts are held only until their commit")]
 pub enum Fact {
     Run(RunInfo),
     Pod(Arc<PodRecord>),

@@ -72,7 +72,8 @@ impl Examiner {
         errors.extend(self.heard.values().filter_map(|(_, testimony)| testimony.damage.clone()));
         errors.sort();
         let info = run.info();
-        let summary = why::summary(&format!("{} {}", info.kind, info.name), info.outcome, &attempts);
+        let summary =
+            why::summary(&format!("{} {}", info.kind, info.name), info.outcome, info.failure.as_deref(), &attempts);
         Why { run: RunRow::new(run), summary, recurring: why::recurrences(&attempts), attempts, errors }
     }
 
@@ -130,10 +131,11 @@ impl Examiner {
 
 async fn testify(excerpts: Excerpts<'_>, budget: u64) -> Testimony {
     let tail = excerpts.tail(budget).await;
-    let mut testimony = Testimony::of(&tail.lines);
-    (testimony.partial, testimony.damage) = (tail.from > 0, tail.damage);
-    if testimony.partial {
-        excerpts.note_first_ranks(&mut testimony.ranks).await;
+    let (partial, damage) = (tail.from > 0, tail.damage.clone());
+    let mut testimony = tail.study(Testimony::of).await;
+    (testimony.partial, testimony.damage) = (partial, damage);
+    if partial {
+        testimony.ranks = excerpts.add_first_ranks(testimony.ranks).await;
     }
     testimony
 }

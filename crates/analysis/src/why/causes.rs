@@ -193,7 +193,9 @@ static LINES: LazyLock<RegexSet> = LazyLock::new(|| {
 });
 
 pub(super) fn of_line(text: &str) -> Option<&'static Cause> {
-    LINES.matches(text.as_bytes()).iter().next().map(|row| CAUSES[row])
+    // Most lines match nothing, which is quicker to find out.
+    let text = Some(text.as_bytes()).filter(|text| LINES.is_match(text))?;
+    LINES.matches(text).iter().next().map(|row| CAUSES[row])
 }
 
 pub(super) fn of_reason(reason: &str) -> Option<&'static Cause> {

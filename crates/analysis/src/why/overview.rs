@@ -44,8 +44,11 @@ pub fn recurrences(attempts: &[Attempt]) -> Vec<Recurrence> {
 }
 
 /// The verdict on the latest failure, which is the one that a failed run died of. `run` is such as `Job train`.
-pub fn summary(run: &str, outcome: Outcome, attempts: &[Attempt]) -> String {
+///
+/// `stated` is the reason in the workload's status, which alone knows of its deadline or of who stopped it.
+pub fn summary(run: &str, outcome: Outcome, stated: Option<&str>, attempts: &[Attempt]) -> String {
     let latest = failures(attempts).max_by_key(|(_, failure)| failure.time);
+    let stated = stated.map(|stated| format!(" Its status says: {}.", stated.trim_end_matches('.')));
     let Some((attempt, failure)) = latest else {
         let is_limited = attempts.iter().any(|attempt| !attempt.limits.is_empty());
         let nothing = if is_limited || attempts.is_empty() { "no failure is on record" } else { "nothing failed" };
@@ -53,10 +56,13 @@ pub fn summary(run: &str, outcome: Outcome, attempts: &[Attempt]) -> String {
             Outcome::Active => format!("{run} has not ended, and {nothing} so far."),
             Outcome::Succeeded => format!("{run} succeeded, and {nothing}."),
             Outcome::Deleted => format!("{run} was deleted before it ended, and {nothing}."),
-            Outcome::Failed => format!(
-                "{run} failed, but there is no evidence of why: no container is known to have failed. \
-                 It may have been stopped, or have passed a deadline."
-            ),
+            Outcome::Failed => match stated {
+                Some(stated) => format!("{run} failed, though no container is known to have.{stated}"),
+                None => format!(
+                    "{run} failed, but there is no evidence of why: no container is known to have failed. \
+                     It may have been stopped, or have passed a deadline."
+                ),
+            },
         };
     };
     let state = match outcome {
@@ -72,5 +78,11 @@ pub fn summary(run: &str, outcome: Outcome, attempts: &[Attempt]) -> String {
         Some(Certainty::NoEvidence) => format!("{subject} failed first, with no evidence of the cause"),
         Some(Certainty::Clear) | None => format!("{subject} failed first: {how}"),
     };
-    format!("{run} {state}. In {title}, {verdict}.")
+    let is_retry_limit = |stated: &String| stated.contains("BackoffLimitExceeded");
+    // A run can pass its deadline long after a failure that it was retried for.
+    let was_outlived =
+        attempts.iter().rfind(|other| other.step == attempt.step).is_some_and(|last| last.first_failure.is_none());
+    let is_open = was_outlived || attempt.certainty == Some(Certainty::NoEvidence);
+    let stated = stated.filter(|stated| is_open && !is_retry_limit(stated)).unwrap_or_default();
+    format!("{run} {state}. In {title}, {verdict}.{stated}")
 }

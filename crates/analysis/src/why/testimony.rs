@@ -134,7 +134,7 @@ impl Testimony {
     /// Returns the error that the line begins, if any.
     fn hear(&mut self, speaker: Speaker, line: &Line, body: &str, previous: &str) -> Option<Open> {
         let text = body.as_bytes();
-        if traceback::begins(body) {
+        if traceback::may_open_with(body) {
             let (weak, harmless) =
                 (previous.starts_with("Exception in thread"), HARMLESS.is_match(previous.as_bytes()));
             return Some(Open { draft: Draft::new(line, body, None), weak, harmless });

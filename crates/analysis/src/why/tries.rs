@@ -262,6 +262,17 @@ fn units<'a>(record: &'a PodRecord, case: &'a Case<'a>, logs: &[usize]) -> Vec<U
     }
     let kind = |unit: &Unit| pod.container(unit.container).map_or(ContainerKind::Regular, |container| container.kind);
     let mut units = Vec::from_iter(units.into_values());
+    // A kubelet that removes a container before it reports the exit, as in an eviction, counts a restart that never was.
+    units.dedup_by(|later, earlier| {
+        let is_phantom = later.container == earlier.container
+            && later.log.is_none()
+            && later.exit.is_some_and(|exit| exit.is_guess() && exit.container_id.is_none())
+            && earlier.exit.is_none_or(Termination::is_guess);
+        if is_phantom {
+            (earlier.exit, earlier.failed) = (earlier.exit.or(later.exit), earlier.failed || later.failed);
+        }
+        is_phantom
+    });
     imposed::mark(record, main, &mut units);
     units.retain(|unit| match kind(unit) {
         ContainerKind::Regular => true,

@@ -62,6 +62,15 @@ impl Plan {
         }
     }
 
+    /// One masked line. Only each text's first is kept: Ray's message goes on to quote the log.
+    pub fn quote(&self, texts: &[String]) -> Option<Box<str>> {
+        let first_line = |mut text: String| {
+            self.mask(&mut text);
+            text.lines().next().map(|line| format!("{line:.200}"))
+        };
+        texts.iter().cloned().filter_map(first_line).reduce(|one, next| format!("{one}: {next}")).map(Into::into)
+    }
+
     /// Line by line, as logs are: a termination message can be the end of the log.
     pub fn mask(&self, text: &mut String) {
         if self.superseded {
@@ -91,6 +100,13 @@ mod tests {
     fn plan(mut spec: Value) -> Plan {
         spec["workload"] = json!({"kind": "Job", "name": "train"});
         Plan::of(&serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_workloads_failure_is_quoted_masked_and_on_one_line() {
+        let (plan, texts) = (plan(json!({"redact": ["^token=.*"]})), ["AppFailed", "token=a\nlog"].map(String::from));
+        assert_eq!(plan.quote(&texts), Some(format!("AppFailed: {}", String::from_utf8_lossy(MASK)).into()));
+        assert_eq!(plan.quote(&[]), None);
     }
 
     #[test]

@@ -29,6 +29,7 @@ pub fn updated(
         (info.api_version, info.kind) = (workload.kind().api_version().into(), workload.kind().name().into());
         (info.name, info.uid, info.created) = (workload.name.clone(), workload.uid.clone(), workload.created);
         (info.outcome, info.ended) = (workload.outcome, workload.ended);
+        info.failure = plan.quote(&workload.failure);
     }
     if let Some(survey) = survey {
         (info.awaits_children, info.not_collected) = (survey.awaits_children, survey.not_collected.as_slice().into());

@@ -104,6 +104,17 @@ fn kubernetes_names_causes_too() {
 }
 
 #[test]
+fn the_restart_that_an_eviction_counts_is_no_try() {
+    let mut run = story("1 a | step 1");
+    let lost = Termination { exit_code: 137, reason: Some("ContainerStatusUnknown".into()), ..Termination::default() };
+    let mut pod = Pod { phase: PodPhase::Failed, reason: Some("Evicted".into()), ..run.pod("a").pod.clone() };
+    let main = &mut pod.containers[0];
+    (main.last_termination, main.state, main.restart_count) = (Some(lost.clone()), ContainerState::Terminated(lost), 1);
+    run.pod("a").observe(pod, at(9));
+    assert_eq!(run.verdicts(), "a Evicted Clear");
+}
+
+#[test]
 fn a_chain_of_exceptions_is_one_error() {
     let chain = |first: &str, second: &str| {
         let traceback =
@@ -119,6 +130,50 @@ fn a_chain_of_exceptions_is_one_error() {
     assert_eq!(chain(RESET, "OSError: [Errno 28] No space left on device"), "PeerLost");
     let download = "urllib3.exceptions.ProtocolError: Connection broken";
     assert_eq!(chain("ConnectionResetError: [Errno 104] Connection reset by peer", download), "PythonException");
+}
+
+/// The cause, the message and the number of lines shown, for what a container printed at once before it exited 1.
+fn read(output: &str) -> (String, String, usize) {
+    let script = String::from_iter(output.lines().map(|line| format!("1 a | {line}\n"))) + "2 a exit 1";
+    let failure = story(&script).attempts().remove(0).first_failure.unwrap();
+    (failure.cause, failure.message.unwrap_or_default(), failure.evidence.len())
+}
+
+#[test]
+fn a_traceback_is_read_in_each_of_its_shapes() {
+    let start = "Traceback (most recent call last):\n  File \"t.py\", line 2, in <module>\n";
+    let group = "  + Exception Group Traceback (most recent call last):
+  |   File \"t.py\", line 9, in <module>
+  | ExceptionGroup: unhandled errors in a TaskGroup (1 sub-exception)
+  +-+---------------- 1 ----------------
+    | Traceback (most recent call last):
+    |   File \"t.py\", line 4, in load
+    | KeyError: 'x'
+    +------------------------------------";
+    let link = "\nThe above exception was the direct cause of the following exception:\n\n";
+    let logged = |text: String| {
+        String::from_iter(text.lines().zip(10..).map(|(line, at)| format!("ERROR 03:10:{at} [core.py:387] {line}\n")))
+    };
+    let reset = "ConnectionResetError: [Errno 104] Connection reset by peer";
+    let download = "  File \"/usr/lib/python3.11/http/client.py\", line 318, in begin\n";
+    let (python, syntax) = ("PythonException", "SyntaxError: '(' was never closed");
+    for (output, cause, message, lines) in [
+        (group.to_owned(), python, "KeyError: 'x'", 8),
+        (group.replace("KeyError: 'x'", OOM), "CUDAOutOfMemory", OOM, 8),
+        (format!("{start}Diverged: norm 1e9"), python, "Diverged: norm 1e9", 3),
+        (format!("{start}Diverged\n{link}{start}KeyError: 1"), python, "KeyError: 1", 7),
+        (format!("{start}Saved: a.pt\n  File \"u.py\", line 1, in f\nKeyError: 1"), python, "KeyError: 1", 4),
+        (format!("{start}Saved: a.pt\nKeyError: 1"), python, "KeyError: 1", 3),
+        (logged(format!("{start}{OOM}\n{link}{start}KeyError: 1")), "CUDAOutOfMemory", OOM, 7),
+        (format!("ERROR:root:{start}KeyError: 1"), python, "KeyError: 1", 3),
+        (format!("  File \"t.py\", line 1\n    print(1\n         ^\n{syntax}"), python, syntax, 4),
+        (format!("{start}{download}{reset}"), python, reset, 4),
+        (format!("{start}{reset}"), "PeerLost", reset, 3),
+    ] {
+        assert_eq!(read(&output), (cause.into(), message.into(), lines), "{output}");
+    }
+    let caught = "1 a | Traceback (most recent call last):; 1 a | Diverged: norm 1e9; 3 a | step 2; 4 a exit 1";
+    check(&[(caught, "a Unknown NoEvidence")]);
 }
 
 #[test]

@@ -48,8 +48,8 @@ fn what_recurs_is_found_though_its_numbers_differ() {
     ];
     assert_eq!(found, expected);
     let verdict = "Job j failed. In attempt 2, rank 1 in pod c failed first: Python exception.";
-    assert_eq!(summary("Job j", Outcome::Failed, &run.attempts()), verdict);
-    assert!(summary("Job j", Outcome::Failed, &story("1 a exit 0").attempts()).contains("no evidence"));
+    assert_eq!(summary("Job j", Outcome::Failed, None, &run.attempts()), verdict);
+    assert!(summary("Job j", Outcome::Failed, None, &story("1 a exit 0").attempts()).contains("no evidence"));
 }
 
 #[test]
@@ -78,4 +78,33 @@ fn only_a_timely_failure_changes_the_fingerprint() {
         assert_eq!(fingerprint(idle), fingerprint(""), "{idle}");
     }
     assert_ne!(fingerprint("2 b exit 1"), fingerprint(""));
+}
+
+#[test]
+fn the_workload_is_quoted_where_its_pods_do_not_explain_its_end() {
+    let is_quoted = |script: &str| {
+        let attempts = story(&script.replace("; ", "\n")).attempts();
+        summary("Job j", Outcome::Failed, Some("DeadlineExceeded"), &attempts).ends_with("says: DeadlineExceeded.")
+    };
+    assert!(is_quoted("1 a deleted; 2 a exit 143"));
+    assert!(is_quoted("2 a exit 143"));
+    assert!(is_quoted("1 a exit 139; 2 b attempt 1; 900 b deleted; 901 b exit 143"));
+    assert!(!is_quoted("1 a exit 139"));
+}
+
+#[test]
+fn each_kind_states_its_failure_in_its_own_place() {
+    use serde_json::json;
+    let failed = json!({"type": "Failed", "status": "True", "reason": "DeadlineExceeded", "message": "too long"});
+    for (kind, version, status, stated) in [
+        ("Job", "batch/v1", json!({"conditions": [failed]}), "DeadlineExceeded: too long"),
+        ("Job", "batch.volcano.sh/v1alpha1", json!({"state": {"phase": "Failed", "reason": "R"}}), "R"),
+        ("Workflow", "argoproj.io/v1alpha1", json!({"phase": "Failed", "message": "Stopped"}), "Stopped"),
+        ("Workflow", "argoproj.io/v1alpha1", json!({"phase": "Running", "message": "Waiting"}), ""),
+        ("RayJob", "ray.io/v1", json!({"jobDeploymentStatus": "Failed", "reason": "AppFailed"}), "AppFailed"),
+    ] {
+        let kind = crate::ObjectKind::requested(kind, Some(version)).unwrap();
+        let workload = crate::Workload::parse(&kind, &json!({"metadata": {"name": "j"}, "status": status})).unwrap();
+        assert_eq!(workload.failure.join(": "), stated, "{status}");
+    }
 }
