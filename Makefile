@@ -1,6 +1,4 @@
 CARGO ?= cargo
-# End-to-end tests mostly wait, so more of them run at once than there are cores.
-E2E_THREADS ?= 8
 # Runs only the end-to-end tests whose names contain this.
 E2E ?=
 # If set, the demo ends by leaving the viewer open.
@@ -28,10 +26,11 @@ test: check-cluster test-unit test-e2e
 test-unit:
 	$(CARGO) test $(WORKSPACE)
 
-# Compiled beforehand, because nothing can be downloaded from inside the cluster's network.
+# Compiled beforehand, because nothing can be downloaded from inside the cluster's network. The tests take turns
+# by themselves, so each gets a thread.
 test-e2e: check-cluster build
 	$(CARGO) test $(WORKSPACE) --test e2e --no-run
-	$(CLUSTER) with $(CARGO) test $(WORKSPACE) --test e2e -- --include-ignored --test-threads $(E2E_THREADS) $(E2E)
+	$(CLUSTER) with $(CARGO) test $(WORKSPACE) --test e2e -- --include-ignored --test-threads 256 $(E2E)
 
 # --all-targets leaves out the end-to-end tests, as plain `cargo test` does.
 lint:

@@ -51,7 +51,7 @@ async fn a_job_outlasts_a_killed_leader_a_frozen_one_and_two_moves() {
 
     // The reader only ever talks to the other shard.
     front::publish(&test, &other).await;
-    let mut follow = User::admin(&test).command(&format!("logs train -f -n {}", test.namespace));
+    let mut follow = User::admin(&test).command(&format!("logs train -f --prefix=false -n {}", test.namespace));
     let mut follow = follow.stdout(File::create(test.path("follow.out")).unwrap()).spawn().unwrap();
     for idle in [&second, &other] {
         assert_eq!(idle.metric("logcollection_lines_total", &[]).await, 0.0);

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{ObjectMeta, PostParams};
@@ -9,10 +10,15 @@ use kube::{Api, Client, ResourceExt};
 use serde::Deserialize;
 use serde_json::Value;
 use tempfile::TempDir;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{cluster, eventually};
 
 const LOG_LINES_SHOWN: usize = 80;
+/// Scenarios mostly wait, so more of them run at once than there are cores. The limit is here and not on the test
+/// threads, because those that wait to be alone would use the threads up.
+static TURNS: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(std::env::var("E2E_AT_ONCE").map_or(10, |count| count.parse().unwrap())));
 
 pub struct Scenario {
     /// Acts as the administrator.
@@ -21,6 +27,7 @@ pub struct Scenario {
     folder: TempDir,
     exclusive: bool,
     _lock: File,
+    _turn: Option<SemaphorePermit<'static>>,
 }
 
 /// A request that an operator made, from the API server's audit log.
@@ -34,22 +41,23 @@ pub struct Request {
 impl Scenario {
     /// Runs beside other tests. A test holds one scenario at most.
     pub async fn new() -> Self {
-        Self::create_namespace(cluster::lock(File::lock_shared), false).await
+        let turn = TURNS.acquire().await.unwrap();
+        Self::create_namespace(cluster::lock(File::lock_shared), Some(turn)).await
     }
 
     /// Runs alone, for a test that disturbs the whole cluster or needs all of the machine.
     pub async fn exclusive() -> Self {
-        Self::create_namespace(cluster::lock(File::lock), true).await
+        Self::create_namespace(cluster::lock(File::lock), None).await
     }
 
-    async fn create_namespace(lock: File, exclusive: bool) -> Self {
+    async fn create_namespace(lock: File, turn: Option<SemaphorePermit<'static>>) -> Self {
         cluster::install_once();
         let client = cluster::admin_client().await;
         let metadata = ObjectMeta { generate_name: Some("test-".into()), ..Default::default() };
         let namespace = Namespace { metadata, ..Default::default() };
         let namespace = Api::all(client.clone()).create(&PostParams::default(), &namespace).await.unwrap().name_any();
         let folder = TempDir::with_prefix_in(&namespace, cluster::state()).unwrap();
-        let scenario = Self { client, namespace, folder, exclusive, _lock: lock };
+        let scenario = Self { client, namespace, folder, exclusive: turn.is_none(), _lock: lock, _turn: turn };
         fs::create_dir(scenario.path("shared")).unwrap();
 
         let account =
