@@ -3,20 +3,18 @@
 use std::path::Path;
 use std::process::Output;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use crate::harness::{Operator, Scenario, cluster, container, eventually, pods};
+use crate::harness::{Operator, Scenario, cluster, container, eventually, metrics, pods};
 
 /// On the loopback device of the cluster's own network. The API server does not proxy to 127.0.0.1.
 pub const LISTEN: [&str; 2] = ["--listen", "10.96.0.1:0"];
 
 pub async fn read_address(operator: &Operator) -> String {
     eventually("the operator to serve the read API", async || {
-        let log = operator.log();
-        let (_, rest) = log.rsplit_once("serving the read API address=").context("not logged yet")?;
-        Ok(rest.split_once(char::is_whitespace).context("the line is unfinished")?.0.to_owned())
+        metrics::logged_address(&operator.log(), "serving the read API")
     })
     .await
 }

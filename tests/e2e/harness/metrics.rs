@@ -17,9 +17,9 @@ pub(super) async fn get(address: &str, path: &str) -> anyhow::Result<String> {
     Ok(body.into())
 }
 
-/// The address in the log line with this message.
+/// The address in the last log line with this message.
 pub fn logged_address(log: &str, message: &str) -> anyhow::Result<String> {
-    let (_, rest) = log.split_once(&format!("{message} address=")).context("not logged yet")?;
+    let (_, rest) = log.rsplit_once(&format!("{message} address=")).context("not logged yet")?;
     Ok(rest.split_once(char::is_whitespace).context("the line is unfinished")?.0.to_owned())
 }
 

@@ -3,12 +3,13 @@
 use std::fs::{self, File};
 use std::process::Stdio;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tokio::process::{Child, Command};
 
 use super::{documents, items, read, run, text};
+use crate::harness::metrics::logged_address;
 use crate::harness::pods::{self, container_status};
 use crate::harness::{Operator, Scenario, batch, cluster, eventually, volcano};
 
@@ -36,14 +37,9 @@ struct Prometheus {
     url: String,
 }
 
-fn address_after(marker: &str, log: &str) -> anyhow::Result<String> {
-    let (_, rest) = log.split_once(marker).context("not logged yet")?;
-    Ok(rest.split_once(char::is_whitespace).context("the line is unfinished")?.0.into())
-}
-
 impl Prometheus {
     async fn start(test: &Scenario, operator: &Operator) -> Self {
-        let target = address_after("serving metrics address=", &operator.log()).unwrap();
+        let target = logged_address(&operator.log(), "serving metrics").unwrap();
         let config = json!({
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": [cluster::repository(RULES)],
@@ -59,7 +55,7 @@ impl Prometheus {
             .spawn()
             .unwrap();
         let address = eventually("Prometheus to listen", async || {
-            address_after(r#"msg="Listening on" address="#, &fs::read_to_string(test.path("prometheus.log"))?)
+            logged_address(&fs::read_to_string(test.path("prometheus.log"))?, r#"msg="Listening on""#)
         });
         Self { process, url: format!("http://{}", address.await) }
     }
