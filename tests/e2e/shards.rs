@@ -1,6 +1,8 @@
 //! Two shards and a standby on one MinIO.
 
 use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::net::TcpListener;
 use std::time::Instant;
 
 use anyhow::{Context, ensure};
@@ -10,7 +12,7 @@ use serde_json::{Value, json};
 use crate::access::front::{self, User};
 use crate::faults::numbered::{Numbered, wait_read_more};
 use crate::faults::oracle::audit_job;
-use crate::harness::{Operator, Scenario, batch, cluster, eventually};
+use crate::harness::{Operator, Scenario, Status, batch, cluster, eventually};
 use crate::stores::store::Store;
 
 async fn start_replica(test: &Scenario, store: &Store, shard: &str, roll_after: &str) -> Operator {
@@ -23,6 +25,21 @@ async fn start_replica(test: &Scenario, store: &Store, shard: &str, roll_after: 
     operator.args.extend(front::LISTEN.map(Into::into));
     operator.start().await;
     operator
+}
+
+async fn collect_in(test: &Scenario, job: &Value, shard: &str, mut spec: Value) -> Value {
+    spec["workload"] = json!({"kind": "Job", "name": job["metadata"]["name"]});
+    let mut collection = Scenario::collection("train", spec);
+    collection["metadata"]["labels"] = json!({"logcollection.dev/shard": shard});
+    test.create(collection).await
+}
+
+async fn wait_logged(operator: &Operator, text: &str) {
+    eventually(&format!("the operator to log {text:?}"), async || {
+        ensure!(operator.log().contains(text), "it has not");
+        Ok(())
+    })
+    .await;
 }
 
 async fn label(test: &Scenario, collection: &Value, shard: Option<&str>) {
@@ -93,14 +110,28 @@ async fn any_replica_serves_live_lines_by_asking_the_leader_and_stored_ones_with
     let default = start_replica(&test, &store, "default", "3s").await;
     front::publish(&test, &default).await;
     let job = test.create(batch::job("train", test.script("echo live; await end"))).await;
-    let mut collection =
-        Scenario::collection("train", json!({"workload": {"kind": "Job", "name": job["metadata"]["name"]}}));
-    collection["metadata"]["labels"] = json!({"logcollection.dev/shard": "other"});
-    test.create(collection).await;
+    let collection = collect_in(&test, &job, "other", json!({})).await;
     let unserved = async |count| {
         default.wait_metric("logcollection_unserved_collections", &[("shard", "other")], |now| now == count).await
     };
     unserved(1.0).await;
+
+    // A leader that died long ago, and whose address something else has now.
+    let stranger = TcpListener::bind("127.0.0.1:0").unwrap();
+    stranger.set_nonblocking(true).unwrap();
+    test.create(json!({
+        "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
+        "metadata": {
+            "name": "logcollection-shard-other",
+            "annotations": {"logcollection.dev/address": stranger.local_addr().unwrap()},
+        },
+        "spec": {"holderIdentity": "gone", "leaseDurationSeconds": 1, "renewTime": "2020-01-01T00:00:00.000000Z"},
+    }))
+    .await;
+    User::admin(&test).assert_refused(&format!("logs train -n {}", test.namespace), "train").await;
+    assert_eq!(stranger.accept().unwrap_err().kind(), ErrorKind::WouldBlock, "it was sent the reader's token");
+    let status = test.wait_phase("train", "Stalled").await;
+    assert!(status.is("Ready", "False") && status.has_reason("Stalled", "ShardAbsent"), "{status:#?}");
 
     let mut other = start_replica(&test, &store, "other", "1h").await;
     let read = async || User::admin(&test).read(&format!("logs train -n {}", test.namespace)).await;
@@ -110,6 +141,11 @@ async fn any_replica_serves_live_lines_by_asking_the_leader_and_stored_ones_with
     })
     .await;
     unserved(0.0).await;
+    let is_served = |status: &Status| status.shard.as_deref() == Some("other") && status.totals.lines == 1;
+    assert!(test.wait_status("train", "its shard", is_served).await.is("Ready", "True"));
+    // As by a shard that hands over late.
+    test.set_status(&collection, json!({"shard": null})).await;
+    test.wait_status("train", "its shard again", is_served).await;
 
     test.release("end");
     test.wait_phase("train", "Complete").await;
@@ -129,17 +165,52 @@ async fn a_leader_that_cannot_renew_writes_nothing_and_keeps_its_lines() {
     store.wait_chunk("train").await;
 
     test.kubectl(&["delete", "rolebinding/logcollection-shards"]);
-    eventually("the leader to stop writing", async || {
-        ensure!(leader.log().contains("cannot renew its shard's Lease"), "it has not said so");
-        Ok(())
-    })
-    .await;
+    wait_logged(&leader, "cannot renew its shard's Lease").await;
     let stored = store.objects("train").await;
     wait_read_more(&leader, 100).await;
     assert_eq!(store.objects("train").await, stored);
 
     test.kubectl(&["apply", "--filename", test.path("rbac.yaml").to_str().unwrap()]);
     audit_job(&test, &leader, &lines, lines.stop(&test).await).await.assert_whole();
+}
+
+#[tokio::test]
+async fn a_purge_that_the_store_has_not_carried_out_passes_to_the_next_leader() {
+    let test = Scenario::new().await;
+    let mut store = Store::minio(&test).await;
+    let mut leader = start_replica(&test, &store, "default", "3s").await;
+    let job = test.create(batch::job("train", test.script("echo secret"))).await;
+    collect_in(&test, &job, "default", json!({"deletionPolicy": "Delete"})).await;
+    test.wait_phase("train", "Complete").await;
+
+    store.take_down();
+    test.kubectl(&["delete", "logcollection/train", "--wait=false"]);
+    wait_logged(&leader, "keeping a finalizer").await;
+    leader.terminate().await;
+    store.bring_back();
+    assert_ne!(store.chunks("train").await, []);
+
+    let _next = start_replica(&test, &store, "default", "3s").await;
+    store.wait_empty("train").await;
+    test.kubectl(&["wait", "--for=delete", "logcollection/train", "--timeout=120s"]);
+}
+
+#[tokio::test]
+async fn a_shard_expires_what_an_earlier_namespace_stored_under_its_collections_name() {
+    let test = Scenario::new().await;
+    let store = Store::minio(&test).await;
+    let mut leader = start_replica(&test, &store, "other", "3s").await;
+    collect_in(&test, &test.create(batch::job("train", test.script("echo old"))).await, "other", json!({})).await;
+    test.wait_phase("train", "Complete").await;
+    leader.terminate().await;
+    for object in store.objects("train").await {
+        let path = object.location.as_ref().replacen("/train/", "0/train/", 1);
+        store.write(&path.into(), store.read(&object.location).await).await;
+    }
+
+    leader.args.push("--max-retention=1s".into());
+    leader.start().await;
+    store.wait_empty("train").await;
 }
 
 #[tokio::test]

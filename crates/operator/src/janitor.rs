@@ -5,10 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::future::OptionFuture;
 use jiff::Timestamp;
 use logcollection_api::StreamState;
-use logcollection_archive::{Depot, RunId, RunInfo, RunWriter};
+use logcollection_archive::{CollectionId, Depot, RunId, RunInfo, RunWriter};
 
 use crate::collect::release;
 use crate::retry_delay;
@@ -19,8 +18,13 @@ const ROUND: Duration = Duration::from_secs(2);
 const RELIST: Duration = Duration::from_secs(6 * 3600);
 
 pub async fn run(supervisor: Arc<Supervisor>) {
-    let looks_after_the_deleted = supervisor.context.shard.as_ref().is_none_or(|shard| shard.is_default());
-    tokio::join!(OptionFuture::from(looks_after_the_deleted.then(|| discover(&supervisor))), tidy(&supervisor));
+    tokio::join!(discover(&supervisor), tidy(&supervisor));
+}
+
+/// A shard has all that is stored under its collections' names, from earlier namespaces too. The default has the rest.
+fn is_in_our_care(supervisor: &Supervisor, id: &CollectionId) -> bool {
+    let has_the_rest = supervisor.context.shard.as_ref().is_none_or(|shard| shard.is_default());
+    supervisor.serves(&id.namespace) && !supervisor.is_foreign(id) && (has_the_rest || supervisor.has_namesake(id))
 }
 
 async fn discover(supervisor: &Supervisor) {
@@ -28,7 +32,7 @@ async fn discover(supervisor: &Supervisor) {
     loop {
         let pause = match depot.stored_collections().await {
             Ok(mut collections) => {
-                collections.retain(|id| supervisor.serves(&id.namespace) && !supervisor.is_foreign(id));
+                collections.retain(|id| is_in_our_care(supervisor, id));
                 let load = async |id| depot.collection(&id).load_catalog().await;
                 futures::stream::iter(collections).for_each_concurrent(8, load).await;
                 failures = 0;

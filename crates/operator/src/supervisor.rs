@@ -14,9 +14,18 @@ use tokio_util::task::TaskTracker;
 
 use crate::collect::{self, Context, Presence};
 use crate::lock;
+use crate::status::says_unserved;
 
 /// Namespace and name.
-type Key = (String, String);
+pub type Key = (String, String);
+
+/// Another shard's collection.
+#[derive(Clone)]
+pub struct Foreign {
+    pub shard: String,
+    /// Its status says that the shard has no leader.
+    pub says_unserved: bool,
+}
 
 struct Task {
     uid: Option<String>,
@@ -31,8 +40,7 @@ struct State {
     tasks: HashMap<Key, Task>,
     /// What each scope's last full listing held, less what has been deleted since.
     listed: HashMap<Option<String>, HashSet<Key>>,
-    /// Other shards' collections, each with its shard.
-    foreign: HashMap<Key, String>,
+    foreign: HashMap<Key, Foreign>,
 }
 
 pub struct Supervisor {
@@ -76,7 +84,9 @@ impl Supervisor {
         }
         let (key, collection) = (key_of(&collection.metadata), Arc::new(collection.clone()));
         if let Some(shard) = self.context.foreign_shard(&collection.metadata) {
-            state.foreign.insert(key.clone(), shard.into());
+            state
+                .foreign
+                .insert(key.clone(), Foreign { shard: shard.into(), says_unserved: says_unserved(&collection) });
             // The task's last sight of it says why it has to end.
             let task = state.tasks.get_mut(&key);
             let declared = task.and_then(|task| task.declared.take().filter(|_| task.uid == collection.uid()));
@@ -121,9 +131,12 @@ impl Supervisor {
         let (mut state, mut keys) = (lock(&self.state), HashSet::new());
         for collection in collections {
             keys.insert(key_of(collection));
-            state
-                .foreign
-                .extend(self.context.foreign_shard(collection).map(|shard| (key_of(collection), shard.into())));
+            if let Some(shard) = self.context.foreign_shard(collection) {
+                state
+                    .foreign
+                    .entry(key_of(collection))
+                    .or_insert(Foreign { shard: shard.into(), says_unserved: false });
+            }
         }
         state.foreign.retain(|key, _| scope.is_some_and(|namespace| namespace != key.0) || keys.contains(key));
         for (key, task) in &mut state.tasks {
@@ -152,9 +165,16 @@ impl Supervisor {
         state.foreign.contains_key(&key) && !state.tasks.get(&key).is_some_and(is_writing)
     }
 
-    /// One for each collection.
-    pub fn foreign_shards(&self) -> Vec<String> {
-        lock(&self.state).foreign.values().cloned().collect()
+    /// A collection of its namespace and name exists, in whichever shard.
+    pub fn has_namesake(&self, id: &CollectionId) -> bool {
+        let (state, key) = (lock(&self.state), (id.namespace.clone(), id.name.clone()));
+        state.foreign.contains_key(&key)
+            || state.tasks.get(&key).is_some_and(|task| task.declared.is_some())
+            || state.listed.values().any(|keys| keys.contains(&key))
+    }
+
+    pub fn foreign(&self) -> Vec<(Key, Foreign)> {
+        lock(&self.state).foreign.iter().map(|(key, foreign)| (key.clone(), foreign.clone())).collect()
     }
 
     /// The collection has had its say on how long its runs are kept.

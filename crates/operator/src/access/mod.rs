@@ -27,7 +27,7 @@ pub fn start(
     cluster.default_retry = false;
     let serve = async move {
         let (listener, client) = (listener.try_into()?, Client::try_from(cluster)?);
-        let peers = replica.map(|identity| Box::new(Forwarder { client: client.clone(), identity }) as Box<dyn Peers>);
+        let peers = replica.map(|identity| Box::new(Forwarder::new(client.clone(), identity)) as Box<dyn Peers>);
         match http::serve(listener, Library::new(archive), RbacGate::new(client), peers, memory).await {}
     };
     let (report, failure) = oneshot::channel::<Result<()>>();

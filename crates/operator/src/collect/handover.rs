@@ -7,16 +7,17 @@ use std::time::Duration;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
 use logcollection_api::LogCollection;
-use logcollection_archive::CollectionWriter;
+use logcollection_archive::{CollectionId, CollectionWriter};
 use serde_json::json;
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::Context;
 use crate::status::MANAGER;
 
 const DRAIN: Duration = Duration::from_secs(7);
 const WAIT_FOR_TURN: Duration = Duration::from_secs(10);
+const SLOW_PURGE: Duration = Duration::from_secs(15);
 
 pub async fn wait_for_turn(context: &Context, declared: &mut watch::Receiver<Arc<LogCollection>>) {
     let Some(own) = &context.shard else { return };
@@ -36,4 +37,24 @@ pub async fn hand_over(context: &Context, archive: &CollectionWriter) {
     let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
     let patch = Patch::Merge(json!({"status": {"shard": null}}));
     timeout(WAIT_FOR_TURN - DRAIN, api.patch_status(&id.name, &params, &patch)).await.ok();
+}
+
+/// A shard's spool goes with its pod, so only the finalizer can pass an unfinished purge on to the next leader.
+/// False if the collection went first, or went to another shard.
+pub async fn outlast_purge(
+    id: &CollectionId,
+    done: impl Future<Output = ()>,
+    declared: &mut watch::Receiver<Arc<LogCollection>>,
+) -> bool {
+    let explain = async {
+        sleep(SLOW_PURGE).await;
+        tracing::warn!(namespace = id.namespace, name = id.name, "keeping a finalizer until the store has purged");
+        std::future::pending().await
+    };
+    let gone = async { while declared.changed().await.is_ok() {} };
+    tokio::select! {
+        () = done => true,
+        () = gone => false,
+        never = explain => never,
+    }
 }

@@ -43,7 +43,8 @@ impl Keepers {
             containers,
             unsurveyed: just_lost && agents.serves(node),
         };
-        if running.inspect(|(_, task)| task.abort()).is_some() || !keeper.needs().is_empty() {
+        if running.inspect(|(_, task)| task.abort()).is_some() || keeper.needs().is_some_and(|needs| !needs.is_empty())
+        {
             self.0.insert(pod.uid.clone(), (keeper.clone(), tokio::spawn(keeper.keep())));
         }
     }

@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::Context;
 use super::collector::Collector;
 use super::followers::Equipment;
-use super::handover::{hand_over, wait_for_turn};
+use super::handover::{hand_over, outlast_purge, wait_for_turn};
 use super::plan::Plan;
 use super::run_info::{release, suspend_live_runs};
 use crate::controller::set_finalizer;
@@ -69,7 +69,8 @@ pub async fn run(context: Arc<Context>, mut declared: Declared, presence: &Prese
     let archive = context.depot.collection(presence.id.get_or_init(|| found));
 
     let mut collector = collect(&context, &mut declared, &archive, &mut reporter, presence).await;
-    while is_wrongly_fenced(&context, &archive) && declared.has_changed().is_ok() && !context.shutdown.is_cancelled() {
+    // Otherwise it was wrongly fenced. That may no longer hold, and must not be taken for a deletion.
+    while !(declared.has_changed().is_err() || awaits_purge(&declared.borrow()) || context.shutdown.is_cancelled()) {
         OptionFuture::from(collector.map(|collector| collector.stop(false))).await;
         context.depot.abandon(|id| id == archive.id());
         context.shutdown.run_until_cancelled(sleep(RECLAIM_AFTER)).await;
@@ -90,6 +91,10 @@ pub async fn run(context: Arc<Context>, mut declared: Declared, presence: &Prese
     } else {
         runs.iter().for_each(|run| release(run, Timestamp::now()));
     }
+}
+
+fn awaits_purge(collection: &LogCollection) -> bool {
+    collection.metadata.deletion_timestamp.is_some() && collection.spec.deletion_policy == DeletionPolicy::Delete
 }
 
 /// The Lease and the label say that the collection is ours, so the other writer was one that had not heard yet.
@@ -150,8 +155,7 @@ async fn collect(
     let mut _unattended = Vec::new();
     loop {
         let collection = declared.borrow_and_update().clone();
-        if collection.metadata.deletion_timestamp.is_some() && collection.spec.deletion_policy == DeletionPolicy::Delete
-        {
+        if awaits_purge(&collection) {
             return collector;
         }
         if generation.replace(collection.metadata.generation) != Some(collection.metadata.generation) {
@@ -224,6 +228,11 @@ fn equip(context: &Arc<Context>, archive: &CollectionWriter, reporter: &Reporter
 
 async fn purge(context: &Context, archive: &CollectionWriter, declared: &mut Declared) {
     match archive.purge() {
+        (_, done) if context.shard.is_some() => {
+            if !outlast_purge(archive.id(), done, declared).await {
+                return;
+            }
+        }
         (Ok(()), done) => drop(timeout(WAIT_FOR_PURGE, done).await),
         (Err(error), done) => {
             tracing::warn!(%error, "cannot record a purge; waiting for the store to carry it out");

@@ -36,7 +36,7 @@ impl Keeper {
     pub async fn keep(mut self) {
         let (began, mut told) = (Instant::now(), None);
         loop {
-            let (agent, needs) = (self.agents.endpoint(&self.node), self.needs());
+            let (agent, Some(needs)) = (self.agents.endpoint(&self.node), self.needs()) else { return };
             let known = told.as_ref().is_some_and(|(to, said, at): &(_, _, Instant)| {
                 agent.as_ref().is_some_and(|agent| Arc::ptr_eq(agent, to)) && *said == needs && at.elapsed() < RENEW
             });
@@ -73,7 +73,8 @@ impl Keeper {
         Request { holder: holder(&self.run), pod: self.pod.clone(), ask: Ask::Hold(needs) }
     }
 
-    pub fn needs(&self) -> Vec<(String, Need)> {
+    /// `None` if another operator has taken the run over, and with it the holds, which are in the run's name.
+    pub fn needs(&self) -> Option<Vec<(String, Need)>> {
         needs(&self.run, &self.pod.uid, &self.containers, self.unsurveyed)
     }
 
@@ -93,9 +94,12 @@ impl Keeper {
     }
 }
 
-fn needs(run: &RunWriter, uid: &str, containers: &[String], unsurveyed: bool) -> Vec<(String, Need)> {
+fn needs(run: &RunWriter, uid: &str, containers: &[String], unsurveyed: bool) -> Option<Vec<(String, Need)>> {
     let facts = run.facts();
-    let Some(record) = facts.pods.get(uid).filter(|_| !run.is_closed()) else { return Vec::new() };
+    if run.is_closed() {
+        return run.is_removed().then(Vec::new);
+    }
+    let Some(record) = facts.pods.get(uid) else { return Some(Vec::new()) };
     let may_run = unsurveyed || (record.sighting == Sighting::Present && !record.pod.phase.is_finished());
     let need = |container: &str| {
         let streams = || facts.streams_of(uid, container);
@@ -111,7 +115,7 @@ fn needs(run: &RunWriter, uid: &str, containers: &[String], unsurveyed: bool) ->
         let is_due = may_run || (next.is_none() && record.sighting == Sighting::Present);
         unstored.min().or(is_due.then(|| Need { restart: next.unwrap_or(0), file: None }))
     };
-    containers.iter().filter_map(|container| Some((container.clone(), need(container)?))).collect()
+    Some(containers.iter().filter_map(|container| Some((container.clone(), need(container)?))).collect())
 }
 
 #[cfg(test)]
@@ -129,7 +133,24 @@ mod tests {
             let mut record = PodRecord { sighting, ..PodRecord::default() };
             record.pod.uid = "u".into();
             run.record(Fact::Pod(Arc::new(record)));
-            assert_eq!(needs(&run, "u", &["main".into()], false).len(), needed);
+            assert_eq!(needs(&run, "u", &["main".into()], false).unwrap().len(), needed);
         }
+    }
+
+    #[tokio::test]
+    async fn a_writer_that_was_overtaken_does_not_release_its_successors_holds() {
+        let Bench { run, folder, .. } = Bench::new().await;
+        let commits = folder.path().join(run.id().to_string()).join("commits");
+        while !commits.join("0000000001.json").exists() {
+            sleep(RETRY).await;
+        }
+        let rival =
+            r#"{"format": 1, "number": 2, "epoch": 2, "time": "2026-01-01T00:00:00Z", "facts": [], "logs": []}"#;
+        std::fs::write(commits.join("0000000002.json"), rival).unwrap();
+        run.record(Fact::Pod(Arc::default()));
+        while !run.is_closed() {
+            sleep(RETRY).await;
+        }
+        assert!(needs(&run, "", &["main".into()], false).is_none());
     }
 }

@@ -18,11 +18,11 @@ use crate::watch::REFUSALS_TO_REPORT;
 
 /// Where the holder serves the read API.
 pub(super) const ADDRESS: &str = "logcollection.dev/address";
-pub(super) const RENEW: Duration = Duration::from_secs(2);
+const RENEW: Duration = Duration::from_secs(2);
 const LEASE_SECONDS: i32 = 12;
 /// A renewal allows writing for this long, which leaves the last writes time to land before a takeover.
-const TENURE: Duration = Duration::from_secs(9);
-const POLL: Duration = Duration::from_secs(1);
+pub(super) const TENURE: Duration = Duration::from_secs(9);
+pub(super) const POLL: Duration = Duration::from_secs(1);
 const REQUEST_DEADLINE: Duration = Duration::from_secs(4);
 
 pub struct Election {
@@ -94,6 +94,7 @@ impl Election {
             let mut lease = self.leases.get(&lease_name(&self.shard.name)).await.ok()?;
             holder(&lease).filter(|holder| *holder == self.identity)?;
             lease.spec.as_mut()?.lease_duration_seconds = Some(1);
+            lease.annotations_mut().remove(ADDRESS);
             self.leases.replace(&lease.name_any(), &PostParams::default(), &lease).await.ok()
         };
         timeout(POLL, resign).await.ok();

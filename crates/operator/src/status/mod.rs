@@ -7,6 +7,7 @@ mod listing;
 mod reporter;
 #[cfg(test)]
 mod tests;
+mod unserved;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use logcollection_analysis::ObjectKind;
 use logcollection_api::{ContainerFilter, LogCollection};
 use logcollection_archive::{Health, RunSummary};
 pub use reporter::Reporter;
+pub use unserved::{says_unserved, unserved};
 
 use crate::follow::Trouble;
 use crate::watch::Problem;

@@ -62,9 +62,12 @@ impl Reporter {
     pub fn report(&mut self, situation: &Situation) {
         let now = Timestamp::now();
         self.series.set(&situation.gauges(now));
+        // A shard that had not heard yet, or that took ours for absent, has written over what we said.
+        let named = situation.collection.status.as_ref().and_then(|status| status.shard.as_ref());
+        let overwritten = self.shard.is_some() && named != self.shard.as_ref();
         self.status.send_if_modified(|known| {
             let status = LogCollectionStatus { shard: self.shard.clone(), ..situation.status(known, now) };
-            std::mem::replace(known, status) != *known
+            std::mem::replace(known, status) != *known || overwritten
         });
     }
 
