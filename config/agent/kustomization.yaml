@@ -11,12 +11,12 @@ resources:
   - daemon-set.yaml
   - network-policy.yaml
 patches:
-  - patch: |-
+  - target: {kind: Deployment, labelSelector: logcollection.dev/shard}
+    patch: |-
       apiVersion: apps/v1
       kind: Deployment
       metadata:
-        name: logcollection-operator
-        namespace: logcollection-system
+        name: any
       spec:
         template:
           spec:

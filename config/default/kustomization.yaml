@@ -7,7 +7,7 @@ resources:
   - ../../crds
   - ../rbac
   - volume-claim.yaml
-  - deployment.yaml
+  - ../operator
   - service.yaml
   - network-policy.yaml
   - keep-policy.yaml

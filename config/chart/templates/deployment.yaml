@@ -1,24 +1,28 @@
-{{- /* config/default/deployment.yaml gives the reasons for these settings. */}}
+{{- /* config/operator and config/shards give the reasons for these settings. */}}
 {{- if .Values.shards }}
 {{- $_ := required "shards need a bucket: set store.url" .Values.store.url }}
 {{- $_ := required "one of the shards must be named default" (get .Values.shards "default") }}
 {{- include "logcollection.file" (list . "shard-rbac" dict) }}
 {{- end }}
-{{- range $shard, $replicas := .Values.shards | default (dict "" 1) }}
+{{- range $shard, $replicas := .Values.shards | default (dict "default" 1) }}
 {{- with $ }}
-{{- $labels := include "logcollection.podLabels" . | fromYaml }}
-{{- if $shard }}{{ $_ := set $labels "logcollection.dev/shard" $shard }}{{ end }}
+{{- $labels := set (include "logcollection.podLabels" . | fromYaml) "logcollection.dev/shard" $shard }}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: logcollection-operator{{ with $shard }}-{{ . }}{{ end }}
+  name: logcollection-operator{{ if ne $shard "default" }}-{{ $shard }}{{ end }}
   namespace: {{ quote .Release.Namespace }}
-  labels: {{- include "logcollection.labels" . | nindent 4 }}
+  labels: {{- omit $labels "app.kubernetes.io/component" | toYaml | nindent 4 }}
 spec:
   replicas: {{ $replicas }}
   strategy:
-    type: {{ if $shard }}RollingUpdate{{ else }}Recreate{{ end }}
+    {{- if .Values.shards }}
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- else }}
+    type: Recreate
+    {{- end }}
   selector:
     matchLabels: {{- toYaml $labels | nindent 6 }}
   template:
@@ -35,13 +39,14 @@ spec:
       {{ $field }}: {{- toYaml . | nindent 8 }}
       {{- end }}
       {{- end }}
-      {{- if $shard }}
+      {{- if .Values.shards }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
-            matchLabels: {{- toYaml $labels | nindent 14 }}
+            matchLabels: {{- include "logcollection.podLabels" . | nindent 14 }}
+          matchLabelKeys: [pod-template-hash]
       {{- end }}
       securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
@@ -59,9 +64,9 @@ spec:
             - name: LOGCOLLECTION_NAMESPACE
               value: {{ join "," . | quote }}
             {{- end }}
-            {{- if $shard }}
+            {{- if .Values.shards }}
             - name: LOGCOLLECTION_SHARD
-              value: {{ quote $shard }}
+              valueFrom: {fieldRef: {fieldPath: "metadata.labels['logcollection.dev/shard']"}}
             - name: LOGCOLLECTION_POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
             {{- end }}
@@ -110,7 +115,7 @@ spec:
             {{- end }}
       volumes:
         - name: data
-          {{- if $shard }}
+          {{- if .Values.shards }}
           emptyDir: {}
           {{- else }}
           persistentVolumeClaim:

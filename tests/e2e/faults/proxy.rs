@@ -43,7 +43,11 @@ pub struct Proxy {
 impl Proxy {
     /// In front of this port of 127.0.0.1.
     pub async fn start(port: u16) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        Self::start_at("127.0.0.1", port).await
+    }
+
+    pub async fn start_at(ip: &str, port: u16) -> Self {
+        let listener = TcpListener::bind((ip, 0)).await.unwrap();
         let address = listener.local_addr().unwrap();
         let (fault, faults) = watch::channel(Fault::None);
         let connections = Arc::<Mutex<Vec<_>>>::default();

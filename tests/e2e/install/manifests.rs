@@ -12,7 +12,7 @@ use crate::harness::cluster;
 /// Helm does not own the release's namespace, and spares what is marked without a policy's help.
 const KUSTOMIZE_ONLY: [&str; 2] = ["logcollection-system", "logcollection-keep"];
 
-fn chart(namespace: &str, args: &[&str]) -> String {
+pub fn chart(namespace: &str, args: &[&str]) -> String {
     run("helm", &[&["template", "any-name", "config/chart", "--namespace", namespace], args].concat())
 }
 
@@ -48,6 +48,28 @@ fn the_chart_equals_the_default_and_each_example() {
 }
 
 #[test]
+fn the_agent_is_added_to_every_shard() {
+    let overlay = tempfile::tempdir().unwrap();
+    // Kustomize takes only relative paths.
+    std::os::unix::fs::symlink(cluster::repository("config"), overlay.path().join("config")).unwrap();
+    let kustomization = "{resources: [config/examples/shards], components: [config/agent]}";
+    fs::write(overlay.path().join("kustomization.yaml"), kustomization).unwrap();
+    let values = ["--values=config/examples/shards/values.yaml", "--set=agent.enabled=true"];
+    assert_same(overlay.path().to_str().unwrap(), &chart("logcollection-system", &values));
+}
+
+/// Or `kubectl apply`, which removes nothing, would leave an operator that collects everything beside the shards.
+#[test]
+fn the_default_shard_takes_the_place_of_the_only_operator() {
+    let identity = |folder| {
+        let mut objects = by_name(kustomize(folder));
+        let mut own = objects.remove(r#""Deployment" "logcollection-operator" in "logcollection-system""#).unwrap();
+        own["spec"]["selector"].take()
+    };
+    assert_eq!(identity("config/examples/shards"), identity("config/default"));
+}
+
+#[test]
 fn the_chart_is_of_this_version_and_moves_to_any_namespace() {
     let description = &documents(&read("config/chart/Chart.yaml"))[0];
     assert_eq!([&description["version"], &description["appVersion"]], [env!("CARGO_PKG_VERSION"); 2]);
@@ -68,6 +90,7 @@ fn the_chart_refuses_values_that_would_put_logs_in_the_wrong_place() {
         ("namespace=ml", "namespace"),
         ("shards.default=2", "bucket"),
         ("store.url=s3://logs,shards.large=1", "named default"),
+        ("store.url=s3://logs,shards.default=1,shards.Large=1", "Large"),
     ] {
         let mut helm = Command::new("helm");
         let output =

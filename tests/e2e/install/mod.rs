@@ -5,6 +5,7 @@ mod gitops;
 mod installed;
 mod manifests;
 mod monitoring;
+mod shards;
 
 use std::process::Command;
 

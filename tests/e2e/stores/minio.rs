@@ -54,7 +54,8 @@ impl Minio {
             .build()
             .unwrap();
         eventually("MinIO to serve its bucket", async || Ok(client.list_with_delimiter(None).await?)).await;
-        Self { client, proxy: Proxy::start(port).await, _process: process }
+        // On the loopback device of the cluster's own network, where pods can reach it too.
+        Self { client, proxy: Proxy::start_at("10.96.0.1", port).await, _process: process }
     }
 
     /// With an endpoint and static keys, a client never looks for either elsewhere.

@@ -3,6 +3,8 @@ kind: Deployment
 metadata:
   name: logcollection-operator
   namespace: logcollection-system
+  labels:
+    logcollection.dev/shard: default
 spec:
   # An archive has one writer, and the volume one node.
   replicas: 1
@@ -12,11 +14,14 @@ spec:
     matchLabels:
       app.kubernetes.io/name: logcollection
       app.kubernetes.io/component: operator
+      # Without shards too: a selector cannot be changed, and with config/shards this becomes the default shard.
+      logcollection.dev/shard: default
   template:
     metadata:
       labels:
         app.kubernetes.io/name: logcollection
         app.kubernetes.io/component: operator
+        logcollection.dev/shard: default
     spec:
       serviceAccountName: logcollection-operator
       # The Service's variables would land among the operator's own, which also start with LOGCOLLECTION_.

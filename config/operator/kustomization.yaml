@@ -1,0 +1,8 @@
+# The operator's Deployment alone. config/default installs it, and each further shard is a copy of it.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+labels:
+  - pairs:
+      app.kubernetes.io/name: logcollection
+resources:
+  - deployment.yaml
