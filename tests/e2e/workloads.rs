@@ -57,6 +57,9 @@ async fn init_sidecar_ephemeral_and_restarted_containers_are_each_a_stream() {
     operator.wait_streams("train", "debug", |all| all.iter().any(|s| s.container == "debug" && s.lines == 1)).await;
     for start in 1..=3 {
         test.release(&format!("end-{start}"));
+        // A run's log is removed as soon as the next run exits.
+        let ended = |s: &crate::harness::Stream| s.container == "main" && s.restart + 1 == start && s.state != "Live";
+        operator.wait_streams("train", "a run to end", |all| all.iter().any(ended)).await;
     }
     test.wait_pod(&pod, "Succeeded").await;
     test.set_status(&job, volcano::status("Completed", 0)).await;

@@ -6,10 +6,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::commit::{Commit, FORMAT, Stored};
+use crate::compression::{compressor, decompress};
 use crate::layout::{ROOT, number_of};
 use crate::{CollectionId, Error, RunId, Store};
 
 const PARALLEL_GETS: usize = 16;
+/// A stream takes about 2 KiB of a checkpoint.
+const MAX_JSON_BYTES: usize = 1 << 30;
 
 pub(crate) async fn collections(store: &Store) -> Result<Vec<CollectionId>, Error> {
     let mut found = Vec::new();
@@ -62,10 +65,11 @@ async fn read_intact<T: DeserializeOwned>(store: &Store, path: Path) -> Result<O
     struct Versioned {
         format: u32,
     }
-    let json = match store.get(&path).await {
+    let stored = match store.get(&path).await {
         Err(error) if error.is_not_found() => return Ok(None),
         result => result?,
     };
+    let Ok(json) = decompress(&stored, MAX_JSON_BYTES) else { return Ok(None) };
     match serde_json::from_slice(&json) {
         Ok(Versioned { format }) if format > FORMAT => Err(Error::NewerFormat { object: path.to_string(), format }),
         _ => Ok(serde_json::from_slice(&json).ok()),
@@ -74,21 +78,21 @@ async fn read_intact<T: DeserializeOwned>(store: &Store, path: Path) -> Result<O
 
 pub(crate) async fn commit(store: &Store, run: &RunId, commit: &Commit) -> Result<(), Error> {
     let path = run.commit(commit.number);
-    store.put_new(&path, json_line(&path, commit)?).await
+    store.put_new(&path, encode(&path, commit)?).await
 }
 
 pub(crate) async fn checkpoint(store: &Store, run: &RunId, stored: &Stored) -> Result<(), Error> {
     let path = run.checkpoint(stored.number);
-    store.put(&path, json_line(&path, stored)?).await?;
+    store.put(&path, encode(&path, stored)?).await?;
     let mut older = store.list(&run.object("checkpoints"), None).await?;
     older.retain(|path| number_of(path).is_some_and(|number| number < stored.number));
     store.delete(older).await
 }
 
-fn json_line(path: &Path, value: &impl Serialize) -> Result<Vec<u8>, Error> {
+fn encode(path: &Path, value: &impl Serialize) -> Result<Vec<u8>, Error> {
     let mut json = serde_json::to_vec(value).map_err(|error| Error::damaged(path, error))?;
     json.push(b'\n');
-    Ok(json)
+    compressor().and_then(|mut compressor| compressor.compress(&json)).map_err(|error| Error::damaged(path, error))
 }
 
 /// The tombstone comes first and goes last, so a removal that is cut short never leaves half a run to be read.

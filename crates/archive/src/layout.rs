@@ -53,11 +53,11 @@ impl RunId {
     }
 
     pub(crate) fn commit(&self, number: u64) -> Path {
-        self.object(&format!("commits/{number:010}.json"))
+        self.object(&format!("commits/{number:010}.json.zst"))
     }
 
     pub(crate) fn checkpoint(&self, number: u64) -> Path {
-        self.object(&format!("checkpoints/{number:010}.json"))
+        self.object(&format!("checkpoints/{number:010}.json.zst"))
     }
 
     /// Present while the run is being removed. It lies among the checkpoints, which every reader lists anyway.
@@ -74,7 +74,7 @@ impl std::fmt::Display for RunId {
 
 /// The number of a commit or a checkpoint.
 pub(crate) fn number_of(path: &Path) -> Option<u64> {
-    path.filename()?.strip_suffix(".json")?.parse().ok()
+    path.filename()?.strip_suffix(".json.zst")?.parse().ok()
 }
 
 pub(crate) fn new_chunk_name(stream: &StreamFacts, first_record: u64, epoch: u64) -> String {

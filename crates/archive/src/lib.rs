@@ -7,6 +7,7 @@
 
 mod chunk;
 mod commit;
+mod compression;
 mod cursor;
 mod error;
 mod facts;

@@ -83,17 +83,23 @@ pub(crate) struct Extent {
 }
 
 impl Extent {
-    pub fn count(&mut self, time: Timestamp, ends_line: bool, length: usize) {
+    /// Of one record.
+    pub fn of(time: Timestamp, ends_line: bool, length: usize) -> Self {
         let lines = u64::from(ends_line);
-        self.add(&Self { records: 1, lines, bytes: length as u64 + lines, earliest: Some(time), latest: Some(time) });
+        Self { records: 1, lines, bytes: length as u64 + lines, earliest: Some(time), latest: Some(time) }
     }
 
+    #[inline]
     pub fn add(&mut self, other: &Self) {
         self.records = self.records.saturating_add(other.records);
         self.lines = self.lines.saturating_add(other.lines);
         self.bytes = self.bytes.saturating_add(other.bytes);
-        self.earliest = self.earliest.min(other.earliest).or(self.earliest).or(other.earliest);
-        self.latest = self.latest.max(other.latest);
+        if other.earliest.is_some_and(|time| self.earliest.is_none_or(|earliest| time < earliest)) {
+            self.earliest = other.earliest;
+        }
+        if other.latest > self.latest {
+            self.latest = other.latest;
+        }
     }
 }
 

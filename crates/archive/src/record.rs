@@ -47,17 +47,17 @@ pub struct StampParser {
 impl StampParser {
     pub fn parse(&mut self, text: &[u8]) -> Option<Timestamp> {
         let usual = match text.split_first_chunk::<SECOND_LENGTH>() {
-            Some((prefix @ [.., b'.'], [digits @ .., b'Z'])) if text.len() == STAMP_LENGTH => Some((prefix, digits)),
+            // A runtime's files leave trailing zeros out.
+            Some((prefix @ [.., b'.'], [digits @ .., b'Z'])) if (1..=9).contains(&digits.len()) => {
+                Some((prefix, digits))
+            }
             _ => None,
         };
         if let (Some((prefix, digits)), Some((known, second))) = (usual, &self.second)
             && prefix == known
         {
-            let mut nanos = 0;
-            for digit in digits {
-                nanos = nanos * 10 + char::from(*digit).to_digit(10)? as i32;
-            }
-            return Timestamp::new(*second, nanos).ok();
+            let fraction = digits.iter().try_fold(0, |sum, digit| Some(sum * 10 + char::from(*digit).to_digit(10)?))?;
+            return Timestamp::new(*second, (fraction * 10_u32.pow(9 - digits.len() as u32)) as i32).ok();
         }
         // Earlier times would not print in the fixed width that records have.
         let time = DateTimeParser::new().parse_timestamp(text).ok()?.max(Timestamp::UNIX_EPOCH);
@@ -100,7 +100,7 @@ impl Records {
         let (_, second) = self.second.get_or_insert_with(|| (time.as_second(), format!("{time:.9}")));
         self.encoded.extend_from_slice(&second.as_bytes()[..SECOND_LENGTH]);
         let mut fraction = *b"000000000Z ";
-        let mut nanos = time.subsec_nanosecond();
+        let mut nanos = time.subsec_nanosecond().unsigned_abs();
         for digit in fraction[..9].iter_mut().rev() {
             *digit += (nanos % 10) as u8;
             nanos /= 10;
@@ -110,8 +110,13 @@ impl Records {
         self.encoded.extend_from_slice(if ends_line { b" F " } else { b" P " });
         self.encoded.extend_from_slice(text);
         self.encoded.push(b'\n');
-        self.extent.count(time, ends_line, text.len());
+        self.extent.add(&Extent::of(time, ends_line, text.len()));
         self.ends_open = !ends_line;
+    }
+
+    /// Makes room for so many more bytes of records.
+    pub fn reserve(&mut self, bytes: usize) {
+        self.encoded.reserve(bytes);
     }
 
     pub fn count(&self) -> u64 {
@@ -153,5 +158,14 @@ mod tests {
         let mut stamps = StampParser::default();
         assert!(stamps.parse(b"2026-01-02T03:04:05.000000001Z").is_some());
         assert_eq!(stamps.parse(b"2026-01-02T03:04:05.00000000xZ"), None);
+    }
+
+    #[test]
+    fn a_short_fraction_reads_the_same_with_a_remembered_second() {
+        let mut stamps = StampParser::default();
+        for digits in (1..=9).rev() {
+            let text = format!("2026-01-02T03:04:05.{}Z", &"987654321"[..digits]);
+            assert_eq!(stamps.parse(text.as_bytes()), text.parse().ok());
+        }
     }
 }

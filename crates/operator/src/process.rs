@@ -4,6 +4,8 @@ use std::net::SocketAddr;
 
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustls::NamedGroup;
+use rustls::crypto::CryptoProvider;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -30,4 +32,12 @@ pub async fn cluster() -> anyhow::Result<kube::Config> {
 
 pub async fn listen(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}; set {flag}"))
+}
+
+/// Each stream has a connection of its own, and the key exchange that ring would try first takes milliseconds.
+pub fn cryptography() -> CryptoProvider {
+    #[expect(deprecated, reason = "ring is the one provider in this workspace")]
+    let mut provider = rustls::crypto::ring::default_provider();
+    provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
+    provider
 }

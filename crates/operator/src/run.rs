@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cli::RunOptions;
 use crate::collect::Context;
-use crate::follow::{FollowSlots, Pace};
+use crate::follow::{FollowSlots, Pace, log_client};
 use crate::metrics::{Metrics, signed};
 use crate::node_logs::Agents;
 use crate::shard::{self, Election, Shard};
@@ -31,6 +31,7 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
 
     let mut config = process::cluster().await?;
     let client = Client::try_from(config.clone()).context("cannot use the cluster's configuration")?;
+    let log_client = log_client(&config)?;
     // Logs may be silent for hours, but a watch that is has lost its connection.
     config.read_timeout = Some(watch::SILENCE_LIMIT);
     let watch_client = Client::try_from(config.clone())?;
@@ -46,6 +47,7 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
     let agents = OptionFuture::from(agents).await.transpose()?.map(Arc::new);
     let context = Arc::new(Context {
         client: client.clone(),
+        log_client,
         feeds: Feeds::new(watch_client.clone()),
         depot: depot.clone(),
         metrics,

@@ -131,7 +131,7 @@ fn is_finished(run: &Run, streams: &[Stream], now: Timestamp) -> bool {
         && streams.iter().all(|stream| stream.state != StreamState::Live)
 }
 
-/// An open stream holds a small chunk whole, and one frame of it decompressed. A merge opens it only for its own span
+/// An open stream holds some of a chunk, and one frame of it decompressed. A merge opens it only for its own span
 /// of time.
 fn peak_memory<'a>(streams: impl Iterator<Item = (&'a Stream, &'a Bookmark)>, reading: &Reading) -> u64 {
     const RECORD_OVERHEAD: u64 = 40;
@@ -139,7 +139,7 @@ fn peak_memory<'a>(streams: impl Iterator<Item = (&'a Stream, &'a Bookmark)>, re
     let context = if reading.before_context.is_some() { MAX_CONTEXT_BYTES as u64 } else { 0 };
     let held = |stream: &Stream| {
         let records = stream.bytes.saturating_add(stream.lines.saturating_mul(RECORD_OVERHEAD));
-        stream.stored_bytes.min(1 << 20) + records.min((256 << 10) + context)
+        stream.stored_bytes.min(256 << 10) + records.min((256 << 10) + context)
     };
     if reading.order == Order::Stream {
         return streams.map(held).max().unwrap_or(0);

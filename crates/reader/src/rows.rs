@@ -236,10 +236,14 @@ pub struct GapRow {
     pub after: Option<Timestamp>,
     #[schemars(with = "Option<Time>")]
     pub before: Option<Timestamp>,
+    /// The number of the record that follows it.
+    pub record: u64,
+    #[schemars(with = "Time")]
+    pub found: Timestamp,
 }
 
 impl GapRow {
-    pub(crate) fn new(&Gap { reason, after, before, .. }: &Gap) -> Self {
-        Self { reason, after, before }
+    pub(crate) fn new(&Gap { reason, after, before, record, found }: &Gap) -> Self {
+        Self { reason, after, before, record, found }
     }
 }

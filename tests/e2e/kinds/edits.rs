@@ -7,9 +7,9 @@ use crate::harness::{Scenario, batch, container, eventually};
 
 /// All that the store and its spool hold, other than lines.
 fn stored_facts(test: &Scenario) -> String {
-    let mut grep = std::process::Command::new("grep");
-    let found =
-        grep.args(["-rah", "-e", "retentionSeconds", "-e", "exitCode"]).arg(test.path("store")).output().unwrap();
+    let mut find = std::process::Command::new("find");
+    let files = ["(", "-name", "journal", "-o", "-name", "*.json.zst", ")", "-exec", "zstdcat", "--force", "{}", "+"];
+    let found = find.arg(test.path("store")).args(files).output().unwrap();
     String::from_utf8_lossy(&found.stdout).into_owned()
 }
 

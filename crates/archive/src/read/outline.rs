@@ -35,7 +35,7 @@ impl Archive {
     pub async fn frames(&self, run: &Run, stream: &StreamKey, part: &Stretch) -> Vec<Stretch> {
         let mut chunks = run.stored.logs.get(stream).into_iter().flat_map(|log| &log.chunks);
         if let Some(chunk) = chunks.find(|chunk| chunk.span.first_record == part.records.start)
-            && let Ok((_, frames)) = ChunkReader::open(&self.store, &run.id, chunk).await
+            && let Ok((_, frames)) = ChunkReader::open(&self.store, &run.id, chunk, 0).await
         {
             return stretches(frames.iter().map(|frame| frame.span), part.from);
         }

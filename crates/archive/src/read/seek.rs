@@ -51,7 +51,8 @@ impl Archive {
             return run.segments(stream).iter().map(|segment| segment.span).find(wanted);
         };
         // Without the index the whole chunk is read, which also finds it again if it has been merged meanwhile.
-        let frames = ChunkReader::open(&self.store, &run.id, chunk).await.map(|(_, frames)| frames).unwrap_or_default();
+        let frames =
+            ChunkReader::open(&self.store, &run.id, chunk, 0).await.map(|(_, frames)| frames).unwrap_or_default();
         Some(frames.iter().map(|frame| frame.span).find(wanted).unwrap_or(chunk.span))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use jiff::Timestamp;
 
-use crate::chunk::{ChunkReader, Frame};
+use crate::chunk::{ChunkReader, Frame, READ_AHEAD};
 use crate::log::{Chunk, Span};
 use crate::record::take_record;
 use crate::spool::{Segment, SegmentBatches};
@@ -154,7 +154,7 @@ impl StreamReader {
         let more = match (&mut self.open, part) {
             (None, _) if part.span().end() <= self.wanted.start => None,
             (None, Part::Chunk(chunk)) => {
-                let (reader, frames) = ChunkReader::open(&self.archive.store, &self.run, chunk).await?;
+                let (reader, frames) = ChunkReader::open(&self.archive.store, &self.run, chunk, READ_AHEAD).await?;
                 let frames = frames.into_iter().filter(|frame| frame.span.end() > self.wanted.start).collect();
                 self.open = Some(OpenPart::Chunk(reader, frames));
                 Some(Bytes::new())
@@ -178,7 +178,9 @@ impl StreamReader {
                 }
                 None => None,
             },
-            (Some(OpenPart::Segment(batches)), _) => batches.next().map_err(Error::file(part.name(&self.run)))?,
+            (Some(OpenPart::Segment(batches)), _) => {
+                batches.next().map_err(Error::file(part.name(&self.run)))?.map(|(records, _)| records)
+            }
         };
         match more {
             Some(records) => self.buffer = records,

@@ -10,14 +10,16 @@ use serde::de::DeserializeOwned;
 
 const PREFIX: usize = 12;
 
-pub(super) fn encode(header: &impl Serialize, body: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+/// Adds all of a frame but its body.
+pub(super) fn begin(header: &impl Serialize, body: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
     let header = serde_json::to_vec(header)?;
+    output.reserve(PREFIX + header.len());
     for length in [header.len(), body.len()] {
         output.extend_from_slice(&u32::try_from(length).map_err(io::Error::other)?.to_le_bytes());
     }
     output.extend_from_slice(&checksum(&header, body).to_le_bytes());
     output.extend_from_slice(&header);
-    output.extend_from_slice(body);
+
     Ok(())
 }
 

@@ -42,7 +42,7 @@ impl Journal {
     pub fn note(&mut self, entry: &JournalEntry, run: &Run) -> io::Result<()> {
         let Some(mut file) = self.file.take().filter(|_| self.size < self.rewrite_at) else { return self.rewrite(run) };
         let mut bytes = Vec::new();
-        frame::encode(entry, &[], &mut bytes)?;
+        frame::begin(entry, &[], &mut bytes)?;
         file.write_all(&bytes)?;
         self.size += bytes.len() as u64;
         self.file = Some(file);
@@ -53,10 +53,10 @@ impl Journal {
         self.file = None;
         let mut bytes = Vec::new();
         if !run.blind {
-            frame::encode(&JournalEntry::Stored(Box::new(Cow::Borrowed(&run.stored))), &[], &mut bytes)?;
+            frame::begin(&JournalEntry::Stored(Box::new(Cow::Borrowed(&run.stored))), &[], &mut bytes)?;
         }
         for fact in run.pending.values() {
-            frame::encode(&JournalEntry::Fact(Cow::Borrowed(fact)), &[], &mut bytes)?;
+            frame::begin(&JournalEntry::Fact(Cow::Borrowed(fact)), &[], &mut bytes)?;
         }
         fs::create_dir_all(&self.folder)?;
         let draft = self.folder.join("journal.new");

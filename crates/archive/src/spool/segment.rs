@@ -2,7 +2,7 @@
 //! last that it covers, so after any crash it is plain which ones continue the stored lines.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, IoSlice, Write};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -68,7 +68,7 @@ impl Segment {
         let id = SegmentId(fastrand::u64(..1 << 53));
         let opening = Opening { stream, id, parent, first_record: position.records, first_line: position.lines };
         let mut bytes = Vec::new();
-        frame::encode(&opening, &[], &mut bytes)?;
+        frame::begin(&opening, &[], &mut bytes)?;
         let path = folder.join(format!("{}.{EXTENSION}", id.0));
         fs::create_dir_all(folder)?;
         let mut open = OpenSegment { file: File::create_new(&path)?, since: Instant::now() };
@@ -92,9 +92,13 @@ impl Segment {
         let place = |gap: &Gap| Gap { record: self.position.records + gap.record, ..gap.clone() };
         let gaps = batch.gaps.iter().map(place).collect();
         let header = BatchHeader { extent: batch.records.extent, position: self.position.after(batch), gaps };
-        frame::encode(&header, &batch.records.encoded, &mut bytes)?;
-        open.file.write_all(&bytes)?;
-        self.size += bytes.len() as u64;
+        let body = &batch.records.encoded;
+        frame::begin(&header, body, &mut bytes)?;
+        // One write, so that the body is not copied first. What a full disk leaves over gets the error.
+        let written = open.file.write_vectored(&[IoSlice::new(&bytes), IoSlice::new(body)])?;
+        open.file.write_all(bytes.get(written..).unwrap_or_default())?;
+        open.file.write_all(&body[written.saturating_sub(bytes.len())..])?;
+        self.size += (bytes.len() + body.len()) as u64;
         self.take_in(header);
         Ok(())
     }
@@ -136,11 +140,15 @@ pub(crate) struct SegmentBatches {
 }
 
 impl SegmentBatches {
-    pub fn next(&mut self) -> io::Result<Option<Bytes>> {
+    pub fn next(&mut self) -> io::Result<Option<(Bytes, Extent)>> {
+        #[derive(Deserialize)]
+        struct Measured {
+            extent: Extent,
+        }
         if self.frames.length >= self.size {
             return Ok(None);
         }
-        let (serde::de::IgnoredAny, body) = self.frames.next()?.ok_or(io::ErrorKind::UnexpectedEof)?;
-        Ok(Some(body.into()))
+        let (Measured { extent }, body) = self.frames.next()?.ok_or(io::ErrorKind::UnexpectedEof)?;
+        Ok(Some((body.into(), extent)))
     }
 }

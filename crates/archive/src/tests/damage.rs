@@ -18,7 +18,7 @@ fn crashed_archive() -> tempfile::TempDir {
         let run = open(&depot).await;
         depot.collection(&collection()).set_max_size(512 << 10);
         write_up_to(&run, 1200, 100).await;
-        until(|| files(folder.path(), ".json").len() >= 2 && !depot.collection(&collection()).is_busy()).await;
+        until(|| files(folder.path(), ".json.zst").len() >= 2 && !depot.collection(&collection()).is_busy()).await;
         let stored = history::load(&store(folder.path()), &run_id()).await.unwrap().unwrap();
         history::checkpoint(&store(folder.path()), &run_id(), &stored).await.unwrap();
         write_up_to(&run, LINES, 100).await;
@@ -62,7 +62,7 @@ fn an_archive_cut_at_any_byte_reopens_and_carries_on() {
         // A crash can only cut the spool. What is cut in the store is named, and costs no more than its own lines.
         let name = name.to_str().unwrap();
         prop_assert!(read.errors.iter().all(|error| error.contains(name)), "{:?}", read.errors);
-        if name.ends_with(".zst") {
+        if name.ends_with(".log.zst") {
             prop_assert!(read.errors.len() == 1 && read.numbers.iter().copied().eq(read.numbers[0]..LINES + 10));
         } else {
             prop_assert!(read.errors.is_empty() || name.contains("commits"));
@@ -78,7 +78,7 @@ async fn a_flipped_bit_costs_one_frame_and_names_the_chunk() {
     let run = open(&depot).await;
     write_up_to(&run, 15_000, 1000).await;
     finish(&depot, &run).await;
-    let [chunk] = &files(folder.path(), ".zst")[..] else { panic!("expected one chunk") };
+    let [chunk] = &files(folder.path(), ".log.zst")[..] else { panic!("expected one chunk") };
     let mut bytes = fs::read(chunk).unwrap();
     let middle = bytes.len() / 2;
     bytes[middle] ^= 1;
@@ -94,7 +94,8 @@ async fn a_flipped_bit_costs_one_frame_and_names_the_chunk() {
 #[test]
 fn a_newer_format_is_refused_and_not_taken_for_damage() {
     let folder = crashed_archive();
-    fs::write(folder.path().join(run_id().commit(3).as_ref()), r#"{"format":2}"#).unwrap();
+    let commit = zstd::bulk::compress(br#"{"format":2}"#, 1).unwrap();
+    fs::write(folder.path().join(run_id().commit(3).as_ref()), commit).unwrap();
     let result = process(async { Archive::new(store(folder.path())).load(&run_id()).await });
     assert!(matches!(result, Err(Error::NewerFormat { format: 2, .. })));
 }

@@ -12,7 +12,7 @@ async fn lines_are_readable_from_the_spool_and_a_reader_follows_them_into_the_st
     let run = open(&depot).await;
     depot.collection(&collection()).set_max_size(512 << 10);
     write_up_to(&run, 3000, 100).await;
-    assert!(files(folder.path(), ".segment").len() > 1 && files(folder.path(), ".zst").is_empty());
+    assert!(files(folder.path(), ".segment").len() > 1 && files(folder.path(), ".log.zst").is_empty());
 
     let (archive, mut early) = (Archive::new(store(folder.path())), Read::default());
     let mut reader = archive.read(&archive.load(&run_id()).await.unwrap().unwrap(), &key());
@@ -35,7 +35,7 @@ fn a_finished_streams_small_chunks_become_one_and_strays_are_swept() {
             depot.flush().await;
         });
     }
-    let chunks = files(folder.path(), ".zst");
+    let chunks = files(folder.path(), ".log.zst");
     assert_eq!(chunks.len(), 3);
     for stray in ["000000000030-3-0badc0de.log.zst", "000000000030-3-0badc0de.log.zst#1"] {
         std::fs::write(chunks[0].with_file_name(stray), "left by a crash").unwrap();
@@ -65,7 +65,7 @@ async fn past_its_size_a_run_keeps_its_start_and_end_around_one_gap() {
     assert_eq!(gap.reason, GapReason::SizeLimit);
     assert!(*at > 0 && numbers.iter().copied().eq((0..*at as u64).chain(gap.record..30_000)));
     let summary = depot.collection(&collection()).summaries().into_values().next().unwrap();
-    let on_disk: u64 = files(folder.path(), ".zst").iter().map(|path| path.metadata().unwrap().len()).sum();
+    let on_disk: u64 = files(folder.path(), ".log.zst").iter().map(|path| path.metadata().unwrap().len()).sum();
     assert!((50_000..=100_000).contains(&on_disk), "{on_disk}");
     assert_eq!((summary.totals.lines, summary.totals.stored_bytes), (numbers.len() as u64, on_disk));
     assert_eq!(summary.streams_in(StreamState::Incomplete), 1);
@@ -127,7 +127,7 @@ fn a_purge_outlasts_a_crash_and_spares_later_data() {
         declare(&later);
         write_up_to(&later, 7, 7).await;
     });
-    assert_eq!(files(folder.path(), ".zst").len(), 1, "the crash was meant to come before the removal");
+    assert_eq!(files(folder.path(), ".log.zst").len(), 1, "the crash was meant to come before the removal");
     for _ in 0..2 {
         process(async {
             let depot = depot(store(folder.path()), None);
@@ -153,7 +153,7 @@ async fn a_folder_that_vanishes_is_waited_for_and_not_made_anew() {
     let run = open(&depot).await;
     depot.collection(&collection()).set_max_size(512 << 10);
     write_up_to(&run, 3000, 100).await;
-    until(|| !files(folder.path(), ".zst").is_empty() && !depot.collection(&collection()).is_busy()).await;
+    until(|| !files(folder.path(), ".log.zst").is_empty() && !depot.collection(&collection()).is_busy()).await;
 
     std::fs::rename(&root, &aside).unwrap();
     write_up_to(&run, 6000, 100).await;

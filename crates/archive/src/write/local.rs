@@ -93,7 +93,7 @@ impl Local {
         }
     }
 
-    /// Returns how much the spool grew, and whether a segment began or ended.
+    /// Returns how much the spool grew, and whether a segment ended, or is the only one that grows and has just begun.
     pub fn append(&mut self, key: &StreamKey, batch: &Batch, chunk_bytes: u64) -> io::Result<(u64, bool)> {
         if !self.journal.is_open() {
             self.journal.rewrite(&self.run)?;
@@ -118,7 +118,7 @@ impl Local {
         if !ended {
             self.growing.insert(key.clone(), open);
         }
-        Ok((size - before, ended || before == 0))
+        Ok((size - before, ended || (before == 0 && self.growing.len() == 1)))
     }
 
     pub fn end_segments_older_than(&mut self, age: Duration) {

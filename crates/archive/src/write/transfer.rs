@@ -68,8 +68,8 @@ pub(super) async fn roll(destination: Destination, segments: Vec<Segment>) -> Re
 
 fn copy(segment: &Segment, encoder: &mut ChunkEncoder) -> io::Result<()> {
     let mut batches = segment.batches()?;
-    while let Some(records) = batches.next()? {
-        encoder.write(records)?;
+    while let Some((records, extent)) = batches.next()? {
+        encoder.write_measured(records, &extent)?;
     }
     Ok(())
 }
@@ -89,7 +89,7 @@ pub(super) async fn merge(destination: &Destination, stream: &StreamKey, chunks:
     let _turn = open.lane.transfers.acquire().await;
     let mut records = Vec::new();
     for chunk in chunks {
-        let (reader, frames) = ChunkReader::open(&open.depot.0.store, &open.id, chunk).await?;
+        let (mut reader, frames) = ChunkReader::open(&open.depot.0.store, &open.id, chunk, u64::MAX).await?;
         for frame in &frames {
             records.push(reader.read(frame).await?);
         }

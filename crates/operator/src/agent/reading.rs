@@ -44,7 +44,7 @@ impl Reading {
     pub fn step(&mut self) -> io::Result<Step> {
         loop {
             if let Some((position, input)) = &mut self.open {
-                let mut block = Vec::new();
+                let mut block = Vec::with_capacity(BLOCK_BYTES as usize);
                 position.byte += input.take(BLOCK_BYTES).read_to_end(&mut block)? as u64;
                 if !block.is_empty() {
                     return Ok(Step::Send(Reply::Data(block.into())));

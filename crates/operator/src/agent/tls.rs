@@ -32,8 +32,10 @@ pub struct Identity {
 
 impl Identity {
     pub fn generate() -> anyhow::Result<Self> {
-        #[expect(deprecated, reason = "ring is the one provider in this workspace")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let mut provider = crate::process::cryptography();
+        // A server would pick the slowest of those on offer.
+        provider.kx_groups.truncate(1);
+        let provider = Arc::new(provider);
         let pkcs8 = ring::signature::Ed25519KeyPair::generate_pkcs8(&ring::rand::SystemRandom::new());
         let pkcs8 = PrivatePkcs8KeyDer::from(pkcs8.ok().context("cannot make a key")?.as_ref().to_vec());
         let key = provider.key_provider.load_private_key(pkcs8.into())?;

@@ -2,12 +2,12 @@
 
 use std::io;
 
-use bytes::{BufMut, Bytes, BytesMut};
+use bytes::{Buf, Bytes};
 use futures::{SinkExt, StreamExt};
 use jiff::Timestamp;
 use logcollection_archive::FilePosition;
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 
 const MAX_FRAME_BYTES: usize = 1 << 20;
@@ -106,16 +106,14 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Connection<T> {
     }
 
     pub async fn answer(&mut self, reply: &Reply) -> io::Result<()> {
-        let mut frame = BytesMut::new();
-        if let Reply::Data(data) = reply {
-            frame.reserve(1 + data.len());
-            frame.put_u8(DATA);
-            frame.put_slice(data);
-        } else {
-            frame.put_u8(JSON);
-            serde_json::to_writer((&mut frame).writer(), reply)?;
-        }
-        self.0.send(frame.freeze()).await
+        let (tag, body) = match reply {
+            Reply::Data(data) => (DATA, data.clone()),
+            _ => (JSON, serde_json::to_vec(reply)?.into()),
+        };
+        // Past the codec, which would copy each block into a buffer and keep that for good.
+        let (length, stream) = ((1 + body.len() as u32).to_be_bytes(), self.0.get_mut());
+        stream.write_all_buf(&mut Buf::chain(&length[..], &[tag][..]).chain(body)).await?;
+        stream.flush().await
     }
 
     pub async fn reply(&mut self) -> io::Result<Reply> {

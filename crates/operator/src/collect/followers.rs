@@ -1,13 +1,13 @@
 //! Keeps one follower on each of a run's streams that needs one.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use futures::future::OptionFuture;
 use futures::{FutureExt, TryFutureExt};
 use jiff::Timestamp;
 use logcollection_analysis::{PodRecord, Sighting};
-use logcollection_archive::{Ending, RunWriter, StreamFacts, StreamKey};
+use logcollection_archive::{Ending, Facts, RunWriter, StreamFacts, StreamKey};
 use regex::bytes::Regex;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -59,9 +59,27 @@ pub struct Followers {
     given_up: HashSet<StreamKey>,
     /// By pod UID, the stream whose task was last told to copy Ray's files too.
     copying: HashMap<String, StreamKey>,
+    /// The facts that all streams were last supervised by, unless a task has been removed since.
+    supervised_by: Weak<Facts>,
 }
 
 impl Followers {
+    pub fn supervise_all(&mut self, equipment: &Equipment, writer: &RunWriter, plan: &Plan) {
+        let facts = writer.facts();
+        self.supervised_by = Arc::downgrade(&facts);
+        self.tasks.retain(|key, _| facts.streams.contains_key(key));
+        for (key, stream) in &facts.streams {
+            if let Some(record) = facts.pods.get(&stream.pod_uid) {
+                self.supervise(equipment, writer, plan, record, (key, stream));
+            }
+        }
+    }
+
+    /// Under the same plan, supervising all again would change nothing.
+    pub fn is_up_to_date(&self, facts: &Arc<Facts>) -> bool {
+        self.supervised_by.as_ptr() == Arc::as_ptr(facts) && !self.tasks.values().any(|task| task.handle.is_finished())
+    }
+
     pub fn supervise(
         &mut self,
         equipment: &Equipment,
@@ -100,6 +118,7 @@ impl Followers {
                 task.running.take_if(|_| !wanted || task.orders != orders);
                 return;
             }
+            self.supervised_by = Weak::new();
             if self.tasks.remove(key).is_some_and(|task| task.running.is_some()) {
                 self.given_up.insert(key.clone());
             }
@@ -131,11 +150,6 @@ impl Followers {
         self.tasks.values().flat_map(|task| &task.troubles).filter_map(|trouble| *lock(trouble))
     }
 
-    /// Forgets the followers of streams that the run no longer has.
-    pub fn retain(&mut self, exists: impl Fn(&StreamKey) -> bool) {
-        self.tasks.retain(|key, _| exists(key));
-    }
-
     pub async fn stop(&mut self) {
         let handles: Vec<JoinHandle<()>> = self.tasks.drain().map(|(_, task)| task.handle).collect();
         futures::future::join_all(handles).await;
@@ -152,14 +166,16 @@ fn start(
     orders: Orders,
 ) -> Task {
     let Equipment { context, namespace, opens, counters } = equipment;
+    let (standing, updates) = watch::channel(standing);
     let source = Kubelet {
-        client: context.client.clone(),
+        client: context.log_client.clone(),
         namespace: namespace.clone(),
         instance: instance.clone(),
+        standing: updates.clone(),
         paces: [opens.clone(), context.opens.clone()],
         slots: context.follow_slots.clone(),
     };
-    let (standing, updates) = watch::channel(standing);
+
     let (stop, files_trouble) = (context.shutdown.child_token(), Arc::<Mutex<Option<Trouble>>>::default());
     let copying = orders.copies_files.then(|| {
         let Instance { pod, pod_uid, container, .. } = instance.clone();

@@ -30,6 +30,7 @@ use crate::watch::Feeds;
 /// What all collections share.
 pub struct Context {
     pub client: Client,
+    pub log_client: Client,
     pub feeds: Feeds,
     pub depot: Depot,
     pub metrics: Arc<Metrics>,

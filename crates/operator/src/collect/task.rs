@@ -9,7 +9,7 @@ use futures::future::OptionFuture;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, ResourceExt};
-use logcollection_api::{DeletionPolicy, LogCollection};
+use logcollection_api::{DeletionPolicy, LogCollection, StreamState};
 use logcollection_archive::{CollectionId, CollectionWriter, Health};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -31,6 +31,8 @@ use crate::watch::REFUSALS_TO_REPORT;
 const OPENS_PER_SECOND: u32 = 100;
 /// Changes gather for this long before runs are judged and status is worked out.
 const TICK: Duration = Duration::from_millis(500);
+/// A tick's work grows with the live streams, so it comes later by `TICK` for every so many, up to four times.
+const STREAMS_PER_TICK: u64 = 1000;
 /// Gauges count the last hour, so they change even when nothing happens.
 const IDLE_TICK: Duration = Duration::from_secs(60);
 /// Status waits this long for the store and the watches, so that a restart does not make it flicker.
@@ -152,7 +154,7 @@ async fn collect(
     let (mut collector, mut invalid, mut generation): (Option<Collector>, _, _) = (None, None, None);
     let (mut catalog, mut has_catalog) = (pin!(archive.load_catalog()), false);
     let (started, mut informed, mut tick_at) = (Instant::now(), false, Instant::now());
-    let mut _unattended = Vec::new();
+    let (mut _unattended, mut tick) = (Vec::new(), TICK);
     loop {
         let collection = declared.borrow_and_update().clone();
         if awaits_purge(&collection) {
@@ -193,11 +195,14 @@ async fn collect(
             presence.up_to_date.store(has_catalog && watches_ready && progress.obstacle.is_none(), Ordering::Relaxed);
             if informed {
                 let health = if has_catalog { health } else { health.max(Health::Slow) };
-                let runs = archive.summaries().into_values().collect();
+                let runs = Vec::from_iter(archive.summaries().into_values());
+                let live: u64 = runs.iter().map(|run| run.streams_in(StreamState::Live)).sum();
+                tick = TICK * (1 + live / STREAMS_PER_TICK).min(4) as u32;
                 reporter.report(&Situation { collection: &collection, progress, runs, health, busy });
             }
-            tick_at = Instant::now()
-                + if busy || !informed || health != Health::Healthy { 2 * TICK } else { rest.max(2 * TICK) };
+            let pause = tick.max(2 * TICK);
+            tick_at =
+                Instant::now() + if busy || !informed || health != Health::Healthy { pause } else { rest.max(pause) };
         }
         let news = OptionFuture::from(collector.as_mut().map(Collector::next));
         let changed = tokio::select! {
@@ -216,7 +221,7 @@ async fn collect(
             () = sleep_until(tick_at) => false,
         };
         if changed {
-            tick_at = tick_at.min(Instant::now() + TICK);
+            tick_at = tick_at.min(Instant::now() + tick);
         }
     }
 }

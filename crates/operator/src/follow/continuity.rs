@@ -72,8 +72,8 @@ impl<S: Source> Follower<S> {
             _ if query.previous => after_exit > Some(JITTER + SECOND),
             _ => match probe::head(&self.source, true).await {
                 Err(SourceError::Failed(_)) => true,
+                Ok(None) | Err(SourceError::Notice) => is_first_run,
                 Err(_) => false,
-                Ok(None) => is_first_run,
                 Ok(Some(head)) => match started.map(|started| head.duration_since(started)) {
                     Some(late) if late.is_negative() => false,
                     // A source that ignores `previous` shows the same line both times.
@@ -82,6 +82,10 @@ impl<S: Source> Follower<S> {
                 },
             },
         };
+        self.outlast_doubt(query, doubtful)
+    }
+
+    fn outlast_doubt(&mut self, query: Query, doubtful: bool) -> Result<(), Abandon> {
         self.doubted_since.take_if(|(_, previous)| *previous != query.previous);
         (!doubtful || self.doubted_since.get_or_insert((Instant::now(), query.previous)).0.elapsed() >= DOUBT)
             .then_some(())
@@ -171,13 +175,18 @@ impl<S: Source> Follower<S> {
     ) -> Result<(), Abandon> {
         self.confirm_instance(query, time).await?;
         let just_before = anchor.time.saturating_sub(SignedDuration::from_nanos(1)).unwrap_or(anchor.time);
-        if !query.previous
-            && self.known.may_restart
-            && probe::has_line_after(&self.source, true, just_before).await == Ok(true)
-        {
-            return Err(Abandon);
+        if !self.known.may_restart {
+            return Ok(());
         }
-        Ok(())
+        let after_exit = time.zip(self.known.finished).is_some_and(|(time, exit)| time.duration_since(exit) >= SECOND);
+        let previous =
+            if query.previous { Ok(false) } else { probe::has_line_after(&self.source, true, just_before).await };
+        match previous {
+            Ok(true) => Err(Abandon),
+            // A first run has none before it, so the log that has been removed is ours.
+            Err(SourceError::Notice) if self.instance.restart == 0 => self.outlast_doubt(query, true),
+            _ => self.outlast_doubt(query, after_exit),
+        }
     }
 
     /// Lines no later than the anchor, in a file that lacks it. Near it they are new, and only stamped out of

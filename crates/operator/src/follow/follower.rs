@@ -16,6 +16,7 @@ use super::assembler::{Assembler, OpenLine};
 use super::continuity::Seam;
 use super::instance::{Instance, Life, Slot, Standing};
 use super::notice::Notice;
+use super::probe;
 use super::response::{End, Outcome};
 use super::source::{Query, Source, SourceError};
 use super::tracker::{Skipped, Tracker};
@@ -31,6 +32,9 @@ const REMOVED_AFTER: Duration = Duration::from_secs(3);
 const UNREACHABLE_AFTER: Duration = Duration::from_secs(30);
 /// A stream that has been given up is still tried this often while its pod exists.
 const SLOW_RETRY: Duration = Duration::from_secs(30);
+
+/// A shorter log costs no more to read again than to glance at.
+const GLANCE_FROM_LINES: u64 = 16;
 
 #[derive(Clone)]
 pub struct Counters {
@@ -63,6 +67,10 @@ struct Finish {
     joined: bool,
     skipped: Option<Skipped>,
     tail: Option<(Timestamp, u64)>,
+}
+
+impl Finish {
+    const CLEAN: Self = Self { joined: true, skipped: None, tail: None };
 }
 
 enum Next {
@@ -100,6 +108,8 @@ pub struct Follower<S> {
     ended_normally: bool,
     tail: Option<OpenLine>,
     finish: Option<(Finish, u32)>,
+    /// `finish` is that of a plain read. Neither a follow nor a glance shows a last record that a crash has cut.
+    read_plainly: bool,
     suspect: bool,
     poll_until: Option<Instant>,
     failing_since: Option<Instant>,
@@ -138,6 +148,7 @@ impl<S: Source> Follower<S> {
             ended_normally: false,
             tail: None,
             finish: None,
+            read_plainly: false,
             suspect: false,
             poll_until: None,
             failing_since: None,
@@ -213,7 +224,10 @@ impl<S: Source> Follower<S> {
         let slot = (running && !starved && !suspect).then(|| self.source.reserve_follow()).flatten();
         let since = Tracker::since(self.cursor()).filter(|_| !suspect);
         let query =
-            Query { follow: slot.is_some(), previous: standing.slot == Slot::Previous, since, limit_bytes: None };
+            Query { follow: slot.is_some(), previous: standing.slot == Slot::Previous, since, ..Query::default() };
+        if !running && Box::pin(self.confirm_end(query)).await {
+            return Box::pin(self.seal(standing, query, Finish::CLEAN, 2)).await;
+        }
         let body = match self.source.open(query).await {
             Ok(body) => body,
             Err(error) => return self.fail(standing, &error).await,
@@ -254,12 +268,26 @@ impl<S: Source> Follower<S> {
         Ok(Next::Now)
     }
 
+    /// Whether a glance at the log's end agrees with the last response. A second read from the cursor would fetch the
+    /// last seconds again, and for a log that was printed in one burst that is all of it.
+    async fn confirm_end(&mut self, query: Query) -> bool {
+        let ended_cleanly = self.read_plainly && self.finish.is_some_and(|(finish, _)| finish == Finish::CLEAN);
+        let worthwhile = ended_cleanly && self.writer.position().lines >= GLANCE_FROM_LINES;
+        let Some(cursor) = self.cursor().filter(|cursor| worthwhile && cursor.partial.is_none()) else { return false };
+        let agrees =
+            probe::ends_with(&self.source, query.previous, cursor, &self.assembler.last_line).await == Ok(true);
+        if agrees {
+            (*lock(&self.trouble), self.failing_since, self.ended_normally) = (None, None, true);
+        }
+        agrees
+    }
+
     /// A response has ended without an error. `standing` is from before it was asked for.
     async fn conclude(&mut self, standing: Standing, query: Query, outcome: Outcome) -> Result<Next, Refusal> {
         let Outcome { joined, skipped, stored, idle, tail, .. } = outcome;
         let finish = Finish { joined, skipped, tail: tail.as_ref().map(OpenLine::extent) };
         let agreeing = self.finish.filter(|(last, _)| *last == finish && !stored).map_or(1, |(_, count)| count + 1);
-        self.finish = Some((finish, agreeing));
+        (self.finish, self.read_plainly) = (Some((finish, agreeing)), !query.follow);
         let (was_suspect, empty) = (std::mem::take(&mut self.suspect), self.cursor().is_none() && !joined);
         if joined || empty {
             self.ended_normally = query.follow || standing.life != Life::Running;

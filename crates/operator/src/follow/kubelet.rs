@@ -10,10 +10,12 @@ use k8s_openapi::api::core::v1 as core;
 use kube::api::LogParams;
 use kube::{Api, Client};
 use logcollection_analysis::Pod;
+use tokio::sync::watch;
 use tokio::time::timeout;
 
+use super::socket::Alarm;
 use super::source::{Body, Query, Source, SourceError};
-use super::{FollowSlots, Instance, Pace};
+use super::{FollowSlots, Instance, Pace, Standing};
 
 /// The client has no deadline of its own, and retries some answers for minutes.
 const DEADLINE: Duration = Duration::from_secs(15);
@@ -24,6 +26,7 @@ pub struct Kubelet {
     pub client: Client,
     pub namespace: String,
     pub instance: Instance,
+    pub standing: watch::Receiver<Standing>,
     /// The collection's, then the operator's.
     pub paces: [Arc<Pace>; 2],
     pub slots: Arc<FollowSlots>,
@@ -43,6 +46,7 @@ impl Kubelet {
             previous: query.previous,
             since_time: query.since,
             limit_bytes: query.limit_bytes.and_then(|limit| limit.try_into().ok()),
+            tail_lines: query.tail.map(Into::into),
             timestamps: true,
             ..LogParams::default()
         };
@@ -52,7 +56,17 @@ impl Kubelet {
         let response = self.client.send(request.map(Into::into)).await.map_err(failed)?;
         let status = response.status();
         if status == StatusCode::OK {
-            return Ok(response.into_body().into_data_stream().map_err(failed).boxed());
+            let (alarm, mut standing) =
+                (response.extensions().get::<Alarm>().cloned().filter(|_| query.follow), self.standing.clone());
+            // A last read has to follow the end before the pod is gone, so the end must be seen at once.
+            let hurry = async move {
+                if let Some(alarm) = alarm {
+                    standing.wait_for(|standing| standing.leaving || !standing.is_running()).await.ok();
+                    alarm.ring();
+                }
+                std::future::pending::<()>().await
+            };
+            return Ok(response.into_body().into_data_stream().map_err(failed).take_until(hurry).boxed());
         }
         let body = Limited::new(response.into_body(), MAX_ERROR_BYTES).collect().await.map_err(failed)?.to_bytes();
         let text = format!("{status}: {}", String::from_utf8_lossy(&body).trim_end());

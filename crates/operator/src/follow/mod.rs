@@ -1,6 +1,7 @@
 //! Reads one run of one container into the archive: each line once, or a gap. `docs/guarantees.md` has the reasoning.
 
 mod assembler;
+mod client;
 mod continuity;
 mod follower;
 mod instance;
@@ -11,6 +12,7 @@ mod model;
 mod notice;
 mod probe;
 mod response;
+mod socket;
 mod source;
 mod splitter;
 #[cfg(test)]
@@ -20,6 +22,7 @@ mod tracker;
 mod twins;
 
 pub use assembler::{Assembler, OpenLine, PIECE_BYTES};
+pub use client::log_client;
 pub use follower::{Counters, Follower, Trouble};
 pub use instance::{Instance, Slot, Standing, restart_of_last};
 pub use kubelet::Kubelet;

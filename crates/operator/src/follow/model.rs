@@ -39,12 +39,14 @@ pub struct Node {
     pub files: Vec<Vec<Written>>,
     /// What `previous=true` gets.
     pub previous: Option<Vec<Written>>,
+    pub previous_removed: bool,
     pub pod: Option<Pod>,
     pub exited: bool,
     pub faults: Vec<Fault>,
     pub down_until: Instant,
     pub follows: usize,
     pub requests: usize,
+    pub bytes_sent: usize,
 }
 
 #[derive(Clone)]
@@ -60,12 +62,14 @@ impl Model {
         let node = Node {
             files: vec![Vec::new()],
             previous: None,
+            previous_removed: false,
             pod: None,
             exited: false,
             faults: Vec::new(),
             down_until: start,
             follows: 0,
             requests: 0,
+            bytes_sent: 0,
         };
         let model = Self { node: Arc::new(Mutex::new(node)), may_follow, start };
         model.show(ContainerState::Running { started_at: Some(model.now()) }, PodPhase::Running);
@@ -109,7 +113,9 @@ impl Model {
         mut faults_seen: usize,
         output: mpsc::Sender<Result<Bytes, SourceError>>,
     ) {
-        let (mut next, mut in_line, mut rotations_seen) = (0, false, file);
+        let records = self.node.lock().unwrap().files[file].len();
+        let first = query.tail.map_or(0, |tail| records.saturating_sub(tail as usize));
+        let (mut next, mut in_line, mut rotations_seen) = (first, false, file);
         let (mut ending, mut pace): (Option<(usize, bool)>, _) = (None, None);
         loop {
             let faults = self.node.lock().unwrap().faults[faults_seen..].to_vec();
@@ -140,6 +146,7 @@ impl Model {
             bytes.truncate(
                 ending.map_or(usize::MAX, |(bytes, _)| bytes).min(query.limit_bytes.map_or(usize::MAX, |n| n as usize)),
             );
+            self.node.lock().unwrap().bytes_sent += bytes.len();
             for part in bytes.chunks(997) {
                 output.send(Ok(Bytes::copy_from_slice(part))).await.ok();
             }
@@ -169,6 +176,8 @@ impl Source for Model {
         (node.requests, node.follows) = (node.requests + 1, node.follows + usize::from(query.follow));
         if Instant::now() < node.down_until {
             return Err(SourceError::Failed("500".into()));
+        } else if query.previous && node.previous_removed {
+            return Ok(futures::stream::iter([Ok(Bytes::from("unable to retrieve container logs for c"))]).boxed());
         } else if let Some(previous) = node.previous.as_ref().filter(|_| query.previous) {
             let line = |line: &Written| [format!("{:.9} ", line.time).as_bytes(), &line.text, b"\n"].concat();
             return Ok(futures::stream::iter([Ok(Bytes::from_iter(previous.iter().flat_map(line)))]).boxed());

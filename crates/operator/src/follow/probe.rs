@@ -6,6 +6,8 @@ use std::time::Duration;
 use futures::StreamExt;
 use jiff::{SignedDuration, Timestamp};
 
+use logcollection_archive::Cursor;
+
 use super::assembler::Sketch;
 use super::source::{Query, Source, SourceError};
 use super::splitter::{Piece, Splitter, Start};
@@ -34,7 +36,7 @@ async fn scan<T>(
         }
         match (splitter.finish(), splitter.notice) {
             (None, None) => Ok(None),
-            _ => Err(SourceError::Absent("the kubelet sent a notice".into())),
+            _ => Err(SourceError::Notice),
         }
     };
     tokio::time::timeout(DEADLINE, read).await.map_err(|error| SourceError::Failed(error.to_string()))?
@@ -63,6 +65,30 @@ pub async fn only_line(source: &impl Source, previous: bool) -> Result<Option<(T
     };
     let more = scan(source, Query { previous, ..Query::default() }, visit).await?.is_some();
     Ok(time.filter(|_| !more).map(|time| (time, sketch, whole)))
+}
+
+/// Whether the live file ends with the line at `cursor`, whose text was `line`. False also where a glance cannot tell.
+pub async fn ends_with(
+    source: &impl Source,
+    previous: bool,
+    cursor: Cursor,
+    line: &Sketch,
+) -> Result<bool, SourceError> {
+    let (mut times, mut last, mut whole) = (Vec::new(), Sketch::default(), false);
+    let visit = |piece: &Piece| {
+        if let Some(start) = piece.start {
+            times.push(start.time());
+            last.clear();
+        }
+        last.extend(&piece.text);
+        whole = piece.ends;
+        // Some virtual kubelets send the whole log, whatever is asked.
+        if times.len() > 2 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
+    scan(source, Query { previous, tail: Some(2), ..Query::default() }, visit).await?;
+    // The line before it shows that the last is a whole one, and the first of its time.
+    let is_at_cursor = matches!(times[..], [Some(before), Some(time)] if before < time && time == cursor.time);
+    Ok(is_at_cursor && cursor.ordinal == 0 && whole && last == *line)
 }
 
 pub async fn has_line_after(source: &impl Source, previous: bool, time: Timestamp) -> Result<bool, SourceError> {

@@ -20,7 +20,7 @@ use super::splitter::{Piece, Splitter, Start};
 use super::tracker::{Skipped, Tracker, Verdict};
 
 /// Lines gather for this long, or up to this size, before they go to the spool.
-const GATHER: Duration = Duration::from_millis(100);
+const GATHER: Duration = Duration::from_millis(50);
 const BATCH_BYTES: u64 = 128 << 10;
 const BATCH_RECORDS: u64 = 2048;
 /// A follow that has been silent for this long has sent all that it has.

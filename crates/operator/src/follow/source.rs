@@ -13,6 +13,8 @@ pub struct Query {
     /// A whole second.
     pub since: Option<Timestamp>,
     pub limit_bytes: Option<u64>,
+    /// Only so many of the runtime's last records. A long line is several.
+    pub tail: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -22,6 +24,9 @@ pub enum SourceError {
     /// The pod or that run of the container is unknown to the API server or the kubelet, perhaps only for now.
     #[error("{0}")]
     Absent(String),
+    /// The kubelet knows that run of the container, but sent its own words in place of the log.
+    #[error("the kubelet sent a notice")]
+    Notice,
     #[error("{0}")]
     Failed(String),
 }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use logcollection_analysis::{Container, Termination};
+use logcollection_analysis::{Container, ContainerState, Termination};
 use logcollection_api::GapReason;
-use logcollection_archive::{Batch, Ending, Entry, Gap, StreamKey};
+use logcollection_archive::{Batch, Cursor, Ending, Entry, Gap, StreamKey};
 use prometheus::IntCounter;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -14,8 +14,9 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+use super::assembler::Sketch;
 use super::model::{Fault, Model, Written};
-use super::{Counters, Follower, Instance, Standing};
+use super::{Counters, Follower, Instance, Standing, probe};
 use crate::testing::Bench;
 
 #[derive(Clone, Copy, Debug)]
@@ -424,5 +425,67 @@ async fn a_log_that_begins_late_has_a_gap_only_if_it_is_a_flood() {
         world.start();
         let stored = world.finish(false, false).await;
         assert_eq!(world.check(&stored), gaps);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_finished_burst_is_fetched_once() {
+    let mut world = World::unwatched(Bench::new().await, true);
+    world.take(Step::Print(500)).await;
+    world.model.node.lock().unwrap().exited = true;
+    world.model.show_exit();
+    world.publish();
+    world.start();
+    let stored = world.finish(false, false).await;
+    assert_eq!(world.check(&stored), 0);
+    let once: usize = world.printed.iter().map(|line| line.len() + 32).sum();
+    assert!((once..once + 500).contains(&world.model.node.lock().unwrap().bytes_sent));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_glance_confirms_only_an_end_that_can_be_no_other_line() {
+    let mut stored = Sketch::default();
+    stored.extend(b"same");
+    let (whole, piece) = (|micros| (micros, "same", true), |micros| (micros, "same", false));
+    for (records, ordinal, confirmed) in [
+        (&[whole(1), whole(2), whole(5)][..], 0, true),
+        (&[whole(2), whole(5), whole(6)], 0, false),
+        (&[whole(2), whole(5), whole(5)], 0, false),
+        (&[whole(5), whole(6), whole(5)], 0, false),
+        (&[whole(5), whole(2), whole(5)], 1, false),
+        (&[whole(5), whole(2), (5, "other", true)], 0, false),
+        (&[whole(2), piece(5)], 0, false),
+        (&[whole(2), piece(3), whole(5)], 0, false),
+        (&[], 0, false),
+    ] {
+        let model = Model::new(false);
+        let at = |micros| model.now() + SignedDuration::from_micros(micros);
+        let written =
+            records.iter().map(|(micros, text, ends)| Written { time: at(*micros), text: (*text).into(), ends: *ends });
+        model.node.lock().unwrap().files = vec![written.collect()];
+        let cursor = Cursor { ordinal, ..Cursor::at(at(5)) };
+        assert_eq!(probe::ends_with(&model, false, cursor, &stored).await, Ok(confirmed), "{records:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_next_run_that_has_already_replaced_ours_is_not_taken_for_a_rotation() {
+    for status_shows_exit in [false, true] {
+        let mut world = World::new(true).await;
+        world.change_container(|container| container.may_restart = true);
+        world.follower.take().unwrap().abort();
+        let exit = Termination { finished_at: Some(world.model.now()), ..Termination::default() };
+        sleep(Duration::from_secs(2)).await;
+        {
+            let mut node = world.model.node.lock().unwrap();
+            (node.files, node.exited, node.previous_removed) = (vec![Vec::new()], true, !status_shows_exit);
+        }
+        world.write(world.model.now(), b"of the next run", true);
+        if status_shows_exit {
+            world.change_container(|container| container.state = ContainerState::Terminated(exit));
+        }
+        world.start();
+        sleep(Duration::from_secs(15)).await;
+        assert_eq!(world.bench.run.position(&key()).lines, 1, "{status_shows_exit}");
     }
 }

@@ -127,6 +127,8 @@ impl Joiner {
     }
 
     pub fn push(&mut self, mut data: &[u8]) {
+        // Our times keep their trailing zeros.
+        self.batch.records.reserve(data.len() + data.len() / 16);
         while let Some(piece) = self.parser.as_mut().and_then(|parser| parser.next(&mut data)) {
             match piece {
                 Piece::Damage => self.damage(),

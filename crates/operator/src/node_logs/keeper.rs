@@ -141,16 +141,21 @@ mod tests {
     async fn a_writer_that_was_overtaken_does_not_release_its_successors_holds() {
         let Bench { run, folder, .. } = Bench::new().await;
         let commits = folder.path().join(run.id().to_string()).join("commits");
-        while !commits.join("0000000001.json").exists() {
-            sleep(RETRY).await;
-        }
+        let until = async |holds: &dyn Fn() -> bool| {
+            let polls = async {
+                while !holds() {
+                    sleep(RETRY).await;
+                }
+            };
+            tokio::time::timeout(Duration::from_secs(60), polls).await.unwrap()
+        };
+        until(&|| commits.join("0000000001.json.zst").exists()).await;
         let rival =
             r#"{"format": 1, "number": 2, "epoch": 2, "time": "2026-01-01T00:00:00Z", "facts": [], "logs": []}"#;
-        std::fs::write(commits.join("0000000002.json"), rival).unwrap();
+        std::fs::write(commits.join("0000000002.json.zst"), zstd::bulk::compress(rival.as_bytes(), 1).unwrap())
+            .unwrap();
         run.record(Fact::Pod(Arc::default()));
-        while !run.is_closed() {
-            sleep(RETRY).await;
-        }
+        until(&|| run.is_closed()).await;
         assert!(needs(&run, "", &["main".into()], false).is_none());
     }
 }

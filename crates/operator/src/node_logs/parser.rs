@@ -60,6 +60,14 @@ impl Parser {
             match self.state {
                 State::Text(head) => return Some(self.text(head, false, input)),
                 State::Damage => drop(self.rest_of_record(input)),
+                State::Head
+                    if self.head.is_empty()
+                        && let Some(length) = head_length(&input[..input.len().min(MAX_HEAD_BYTES)]) =>
+                {
+                    let head = parse_head(&input[..length], self.position, &mut self.stamps);
+                    self.advance(input, length);
+                    return Some(self.begin(head, input));
+                }
                 State::Head => {
                     let known = self.head.len();
                     let at = FilePosition { byte: self.position.byte - known as u64, ..self.position };
@@ -71,12 +79,16 @@ impl Parser {
                     }
                     let head = length.and_then(|length| parse_head(&self.head[..length], at, &mut self.stamps));
                     self.head.clear();
-                    self.state = head.map_or(State::Damage, State::Text);
-                    return Some(head.map_or(Piece::Damage, |head| self.text(head, true, input)));
+                    return Some(self.begin(head, input));
                 }
             }
         }
         None
+    }
+
+    fn begin<'a>(&mut self, head: Option<Head>, input: &mut &'a [u8]) -> Piece<'a> {
+        self.state = head.map_or(State::Damage, State::Text);
+        head.map_or(Piece::Damage, |head| self.text(head, true, input))
     }
 
     fn text<'a>(&mut self, head: Head, begins: bool, input: &mut &'a [u8]) -> Piece<'a> {
@@ -108,13 +120,12 @@ fn head_length(bytes: &[u8]) -> Option<usize> {
 }
 
 fn parse_head(bytes: &[u8], at: FilePosition, stamps: &mut StampParser) -> Option<Head> {
-    let mut fields = bytes.split(|byte| *byte == b' ');
-    let time = stamps.parse(fields.next()?)?;
-    let output = match fields.next()? {
-        b"stdout" => Output::Stdout,
-        b"stderr" => Output::Stderr,
+    let (stamp, rest) = bytes.split_at(memchr::memchr(b' ', bytes)?);
+    let (output, tags) = match rest.split_first_chunk()? {
+        (b" stdout ", tags) => (Output::Stdout, tags),
+        (b" stderr ", tags) => (Output::Stderr, tags),
         _ => return None,
     };
-    let ends_line = !matches!(fields.next()?, [b'P'] | [b'P', b':', ..]);
+    let (time, ends_line) = (stamps.parse(stamp)?, !matches!(tags, [b'P'] | [b'P', b' ' | b':', ..]));
     Some(Head { at, time, output, ends_line })
 }

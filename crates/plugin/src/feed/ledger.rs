@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use jiff::Timestamp;
+use logcollection_api::GapReason;
 use logcollection_reader::{Bookmark, End, Event, Piece, StreamRow, resume_at};
 
 #[derive(Default)]
@@ -13,6 +15,8 @@ pub struct Ledger {
     /// Our index of each stream of the current read.
     current: Vec<Option<usize>>,
     told: HashSet<(usize, String)>,
+    /// The current read began too late in some stream.
+    pub needs_another_read: bool,
 }
 
 struct Mark {
@@ -21,38 +25,67 @@ struct Mark {
     resume: u64,
     /// The records that are still wanted.
     wanted: std::ops::Range<u64>,
+    /// Each that any read has listed: its record, and when it was found.
+    gaps: HashSet<(u64, Timestamp)>,
+    /// The latest time that was delivered.
+    latest: Option<Timestamp>,
+    /// Records up to `latest` are coming again, under other numbers.
+    replaying: bool,
+}
+
+impl Mark {
+    /// Lines that were delivered from a spool can be lost with it. A gap then takes their place, and later lines
+    /// their numbers. Returns whether that happened, so that the stream has to be asked for again.
+    fn rewind(&mut self, gaps: Vec<(u64, Timestamp)>) -> bool {
+        let passed = self.resume.max(self.wanted.start);
+        let new = gaps.into_iter().filter(|gap| self.gaps.insert(*gap)).map(|(record, _)| record);
+        let Some(gap) = new.min().filter(|gap| *gap < passed) else { return false };
+        (self.resume, self.wanted.start, self.replaying) = (self.resume.min(gap), gap, true);
+        true
+    }
+
+    /// Returns whether it is new.
+    fn take(&mut self, piece: &Piece) -> bool {
+        if !self.wanted.contains(&piece.number) {
+            return false;
+        }
+        self.wanted.start = piece.number + 1;
+        self.replaying &= Some(piece.time) <= self.latest;
+        self.latest = self.latest.max(Some(piece.time));
+        !self.replaying
+    }
 }
 
 impl Ledger {
     /// Unless `growing`, what was stored after the first read is left out.
     pub fn begin(&mut self, streams: Vec<StreamRow>, bookmarks: Vec<Bookmark>, growing: bool) {
         let takes_new = growing || self.streams.is_empty();
-        self.current.clear();
+        (self.current, self.needs_another_read) = (Vec::new(), false);
         for (stream, Bookmark { id, from, to }) in streams.into_iter().zip(bookmarks) {
+            // Trimming changes no number.
+            let gaps = stream.gaps.iter().filter(|gap| gap.reason != GapReason::SizeLimit);
+            let gaps = Vec::from_iter(gaps.map(|gap| (gap.record, gap.found)));
             if takes_new && !self.by_id.contains_key(&id) {
                 self.by_id.insert(id.clone(), self.streams.len());
-                self.marks.push(Mark {
-                    id: id.clone(),
-                    resume: from,
-                    wanted: from..if growing { u64::MAX } else { to },
-                });
+                let (wanted, gaps) = (from..if growing { u64::MAX } else { to }, gaps.iter().copied().collect());
+                self.marks.push(Mark { id: id.clone(), resume: from, wanted, gaps, latest: None, replaying: false });
                 self.streams.push(stream);
             }
-            self.current.push(self.by_id.get(&id).copied());
+            let index = self.by_id.get(&id).copied();
+            let rewound = index.is_some_and(|index| self.marks[index].rewind(gaps));
+            self.needs_another_read |= rewound;
+            self.current.push(index.filter(|_| !rewound));
         }
     }
 
     pub fn accept(&mut self, event: Event) -> Option<Event> {
         let stream = (*self.current.get(event.stream())?)?;
         match event {
-            Event::Record(piece) => {
-                let wanted = &mut self.marks[stream].wanted;
-                wanted.start = wanted.contains(&piece.number).then(|| piece.number + 1)?;
-                Some(Event::Record(Piece { stream, ..piece }))
-            }
-            Event::Gap { gap, .. } => {
-                self.told.insert((stream, format!("{gap:?}"))).then_some(Event::Gap { stream, gap })
-            }
+            Event::Record(piece) => self.marks[stream].take(&piece).then_some(Event::Record(Piece { stream, ..piece })),
+            Event::Gap { gap, .. } => self
+                .told
+                .insert((stream, format!("{:?}", (gap.reason, gap.after, gap.before))))
+                .then_some(Event::Gap { stream, gap }),
             Event::Error { message, .. } => {
                 self.told.insert((stream, message.clone())).then_some(Event::Error { stream, message })
             }

@@ -79,7 +79,11 @@ impl<'a> Feed<'a> {
                     }
                 }
                 // A workload can say that it has ended a moment before its last container is heard of.
-                Ok(Step::End(_)) if !self.request.follow || self.finished_reads > 1 => return Ok(None),
+                Ok(Step::End(_))
+                    if (!self.request.follow || self.finished_reads > 1) && !self.ledger.needs_another_read =>
+                {
+                    return Ok(None);
+                }
                 Ok(Step::End(end)) => {
                     self.ledger.end(end);
                     (self.events, self.failures) = (None, 0);

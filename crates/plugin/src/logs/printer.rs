@@ -92,7 +92,7 @@ impl Printer {
             Event::Gap { stream, gap } if self.style == Style::Json => {
                 write_json(console.out, &streams[stream], gap.after.or(gap.before), Content::Gap { gap: &gap })?;
             }
-            Event::Gap { stream, gap: GapRow { reason, after, before } } => {
+            Event::Gap { stream, gap: GapRow { reason, after, before, .. } } => {
                 let after = after.map(|time| format!(" after {time}")).unwrap_or_default();
                 let before = before.map(|time| format!(" before {time}")).unwrap_or_default();
                 let label = &self.labels[stream];

@@ -2,8 +2,9 @@
 
 use std::net::SocketAddr;
 
-use logcollection_api::Outcome;
-use tokio::io::AsyncReadExt;
+use logcollection_api::{GapReason, Outcome};
+use logcollection_archive::Gap;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
@@ -109,4 +110,39 @@ async fn a_read_that_is_cut_resumes_exactly() {
         let exported = std::fs::read_to_string(out.path().join(pod).join("stdout.log")).unwrap();
         assert!(exported == String::from_iter(lines.iter().map(|(_, line)| line.as_str())), "{pod}");
     }
+}
+
+#[tokio::test]
+async fn a_follow_misses_no_stored_line_when_lines_that_it_printed_are_lost() {
+    let (old, new) = (Fixture::new(), Fixture::new());
+    append(&mut stream(&old.run("train", 1), "a"), &[(1, "1\n"), (2, "2\n"), (3, "3\n"), (4, "4\n")]);
+    // The new leader had line 1 in the store, and the kubelet had rotated 2 and 3 away.
+    let (run, mut carried_on) = (new.run("train", 1), batch(&numbers(4..9)));
+    append(&mut stream(&run, "a"), &[(1, "1\n")]);
+    carried_on.gaps.push(Gap {
+        reason: GapReason::Rotated,
+        after: Some(at(1)),
+        before: Some(at(4)),
+        record: 0,
+        found: at(9),
+    });
+    run.stream(&run.snapshot().streams()[0].key).try_append(&carried_on).unwrap();
+    run.record(Fact::Run(RunInfo { outcome: Outcome::Failed, ..run.facts().run.clone() }));
+
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (address, leaders) = (listener.local_addr().unwrap(), [old.server, new.server]);
+    tokio::spawn(async move {
+        for turn in 0.. {
+            let (mut client, mut server) =
+                (listener.accept().await.unwrap().0, TcpStream::connect(leaders[turn.min(1)]).await.unwrap());
+            let mut head = [0; 4096];
+            let length = client.read(&mut head).await.unwrap();
+            let head = str::from_utf8(&head[..length]).unwrap().replacen("\r\n", "\r\nConnection: close\r\n", 1);
+            server.write_all(head.as_bytes()).await.unwrap();
+            tokio::io::copy(&mut server, &mut client).await.unwrap();
+        }
+    });
+    let printed = plugin_at(address, "logs nightly -f --prefix=false").await;
+    assert_eq!(printed.text(), "1\n2\n3\n4\n5\n6\n7\n8\n");
+    assert!(printed.err.contains("Rotated"), "{}", printed.err);
 }

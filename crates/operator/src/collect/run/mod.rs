@@ -129,9 +129,10 @@ impl TrackedRun {
 
     fn keep_up(&mut self, scope: Scope) -> Vec<Arc<Finding>> {
         self.record_info(scope);
-        if self.is_reading() {
-            self.keepers.forget_finished();
-            self.supervise_streams(scope);
+        let was_reading = self.is_reading();
+        self.keepers.forget_finished();
+        if was_reading && !self.followers.is_up_to_date(&self.writer.facts()) {
+            self.followers.supervise_all(scope.equipment, &self.writer, scope.plan);
         }
         if self.review_at.is_none_or(|due| due > scope.now) {
             return Vec::new();
@@ -141,16 +142,6 @@ impl TrackedRun {
         }
         // A child that was just found has its pods taken in first.
         if self.is_synced() { self.review(scope) } else { Vec::new() }
-    }
-
-    fn supervise_streams(&mut self, scope: Scope) {
-        let facts = self.writer.facts();
-        self.followers.retain(|key| facts.streams.contains_key(key));
-        for (key, stream) in &facts.streams {
-            if let Some(record) = facts.pods.get(&stream.pod_uid) {
-                self.followers.supervise(scope.equipment, &self.writer, scope.plan, record, (key, stream));
-            }
-        }
     }
 
     fn is_reading(&self) -> bool {

@@ -28,7 +28,7 @@ impl TrackedRun {
             }
         }
         // A pod that was recorded as gone before a restart may still have streams to end, and files held for them.
-        self.supervise_streams(scope);
+        self.followers.supervise_all(scope.equipment, &self.writer, scope.plan);
         for record in self.writer.facts().pods.values().filter(|record| record.sighting != Sighting::Present) {
             self.keepers.supervise(scope.equipment, &self.writer, scope.plan, record, false);
         }

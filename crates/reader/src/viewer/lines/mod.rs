@@ -26,8 +26,8 @@ use crate::{Choice, GapRow, Problem, Reason};
 
 const MAX_ROWS: usize = 1000;
 const PARALLEL_STREAMS: usize = 8;
-/// For each open stream a small chunk, a frame and a page, and then the page itself.
-pub const MEMORY: u64 = (PARALLEL_STREAMS * ((1 << 20) + (256 << 10) + PAGE_BYTES) + 2 * PAGE_BYTES) as u64;
+/// For each open stream some of a chunk, a frame and a page, and then the page itself.
+pub const MEMORY: u64 = (PARALLEL_STREAMS * ((256 << 10) + (256 << 10) + PAGE_BYTES) + 2 * PAGE_BYTES) as u64;
 /// A search answers after about this many records, so that it shows progress and can be abandoned.
 const SEARCH_STEP: f64 = if cfg!(test) { 3e3 } else { 1e6 };
 /// In nanoseconds: how much later than another's a stream's line may be stored, and a live search still find it.

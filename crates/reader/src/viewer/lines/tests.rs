@@ -174,7 +174,7 @@ async fn a_damaged_frame_is_named_and_the_lines_after_it_keep_their_numbers() {
     fixture.write("a", (0..900).map(|time| (time, format!("{time:500}"))), Vec::new());
     fixture.roll().await;
     let mut files = walkdir::WalkDir::new(fixture.folder.path()).into_iter().map(|file| file.unwrap().into_path());
-    let chunk = files.find(|path| path.extension().is_some_and(|extension| extension == "zst")).unwrap();
+    let chunk = files.find(|path| path.to_str().unwrap().ends_with(".log.zst")).unwrap();
     let mut bytes = std::fs::read(&chunk).unwrap();
     bytes[100] ^= 0xff;
     std::fs::write(&chunk, bytes).unwrap();

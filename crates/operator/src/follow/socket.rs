@@ -1,0 +1,216 @@
+//! A socket that is read in batches. The API server sends each line in a packet of its own, and waking for a packet
+//! costs many times what storing its line does. So between reads, the kernel gathers them and nobody listens.
+
+use std::io::{self, Read};
+use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use futures::task::AtomicWaker;
+use hyper_util::client::legacy::connect::{Connected, Connection};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, Sleep, sleep_until};
+
+/// A line has to be readable within a second.
+const LONGEST_NAP: Duration = Duration::from_millis(500);
+const SHORTEST_NAP: Duration = Duration::from_millis(2);
+/// Half of the smallest usual receive window, so that the sender is not held up.
+const BATCH_BYTES: f32 = 32_768.0;
+/// Short responses are never delayed: their pod may be about to go.
+const PROMPT: Duration = Duration::from_millis(100);
+/// Long naps end on a common beat, so that one waking serves many sockets.
+const BEAT: Duration = Duration::from_millis(100);
+static FIRST_BEAT: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+/// How long not to listen, after `bytes` came within the time `gathering`.
+fn nap_after(bytes: usize, gathering: Duration, last_nap: Duration) -> Option<Duration> {
+    let to_fill = Duration::try_from_secs_f32(gathering.as_secs_f32() * BATCH_BYTES / bytes as f32).ok()?;
+    // From far away, the first packet of each flight of a flood looks like a trickle. So naps grow by steps.
+    let nap = to_fill.min(LONGEST_NAP).min(SHORTEST_NAP.max(2 * last_nap));
+    // After a silence there may be a lone line or a flood, and neither gains from a nap.
+    (nap >= SHORTEST_NAP && gathering < 2 * LONGEST_NAP).then_some(nap)
+}
+
+/// Ends the naps of the response that it came with.
+#[derive(Clone, Default)]
+pub struct Alarm(Arc<(AtomicBool, AtomicWaker)>);
+
+impl Alarm {
+    pub fn ring(&self) {
+        self.0.0.store(true, Ordering::SeqCst);
+        self.0.1.wake();
+    }
+
+    fn has_rung(&self, context: &Context) -> bool {
+        self.0.1.register(context.waker());
+        self.0.0.load(Ordering::SeqCst)
+    }
+
+    fn reset(&self) {
+        self.0.0.store(false, Ordering::SeqCst);
+    }
+}
+
+fn end_of_nap(now: Instant, nap: Duration) -> Instant {
+    let past_beat = (now + nap).duration_since(*FIRST_BEAT).as_nanos() % BEAT.as_nanos();
+    now + if nap >= 2 * BEAT { nap - Duration::from_nanos(past_beat as u64) } else { nap }
+}
+
+enum State {
+    /// Each packet wakes a thread.
+    Listening(TcpStream),
+    Napping(std::net::TcpStream, Pin<Box<Sleep>>),
+    /// It could not be switched from one to the other.
+    Lost,
+}
+
+pub struct Socket {
+    state: State,
+    /// When the response to the last write began.
+    answered: Option<Instant>,
+    /// When the last batch ended, and how much has been read since.
+    batch: (Instant, usize),
+    last_nap: Duration,
+    alarm: Alarm,
+}
+
+impl Socket {
+    pub fn new(stream: TcpStream) -> Self {
+        let (answered, last_nap, alarm) = Default::default();
+        Self { state: State::Listening(stream), answered, batch: (Instant::now(), 0), last_nap, alarm }
+    }
+
+    fn listen(&mut self) -> io::Result<Pin<&mut TcpStream>> {
+        self.state = match std::mem::replace(&mut self.state, State::Lost) {
+            State::Napping(stream, _) => State::Listening(TcpStream::from_std(stream)?),
+            state => state,
+        };
+        match &mut self.state {
+            State::Listening(stream) => Ok(Pin::new(stream)),
+            _ => Err(io::ErrorKind::NotConnected.into()),
+        }
+    }
+
+    fn nap(&mut self, until: Instant) -> io::Result<()> {
+        let stream = match std::mem::replace(&mut self.state, State::Lost) {
+            State::Listening(stream) => stream.into_std()?,
+            State::Napping(stream, _) => stream,
+            State::Lost => return Err(io::ErrorKind::NotConnected.into()),
+        };
+        self.state = State::Napping(stream, Box::pin(sleep_until(until)));
+        Ok(())
+    }
+
+    /// The socket is empty. Returns when to look again, if it is not worth listening until then.
+    fn end_batch(&mut self) -> Option<Instant> {
+        let (answered, now) = (self.answered.filter(|_| self.batch.1 > 0)?, Instant::now());
+        let (since, bytes) = std::mem::replace(&mut self.batch, (now, 0));
+        let nap = nap_after(bytes, now - since, self.last_nap).filter(|_| now - answered >= PROMPT);
+        self.last_nap = nap.unwrap_or_default();
+        nap.map(|nap| end_of_nap(now, nap))
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        let may_nap = !self.alarm.has_rung(context);
+        loop {
+            let read = match &mut self.state {
+                State::Napping(stream, nap) if may_nap => {
+                    ready!(nap.as_mut().poll(context));
+                    stream.read(buffer.initialize_unfilled())
+                }
+                _ => self.listen()?.try_read(buffer.initialize_unfilled()),
+            };
+            match read {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => match self.end_batch().filter(|_| may_nap) {
+                    Some(until) => self.nap(until)?,
+                    None => ready!(self.listen()?.poll_read_ready(context))?,
+                },
+                read => {
+                    let length = read?;
+                    buffer.advance(length);
+                    self.batch.1 += length;
+                    self.answered.get_or_insert_with(Instant::now);
+                    return Poll::Ready(Ok(()));
+                }
+            }
+        }
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        if matches!(self.state, State::Napping(..)) {
+            // This task may be waiting for the nap's timer, which is about to be dropped.
+            context.waker().wake_by_ref();
+        }
+        self.answered = None;
+        self.alarm.reset();
+        self.listen()?.poll_write(context, bytes)
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        self.listen()?.poll_shutdown(context)
+    }
+}
+
+impl Connection for Socket {
+    fn connected(&self) -> Connected {
+        Connected::new().extra(self.alarm.clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    #[test]
+    fn only_a_response_that_goes_on_trickling_is_left_alone() {
+        let nap = |bytes, gathering, last| {
+            nap_after(bytes, Duration::from_millis(gathering), Duration::from_millis(last)).map(|nap| nap.as_millis())
+        };
+        assert_eq!([nap(150, 100, 0), nap(150, 100, 64), nap(750, 500, 500)], [Some(2), Some(128), Some(500)]);
+        assert_eq!(nap(65_536, 250, 250), Some(125));
+        let (sparse, flood) = (nap(150, 5000, 500), nap(1 << 20, 10, 500));
+        assert_eq!([sparse, flood, nap(0, 0, 500)], [None; 3]);
+    }
+
+    #[tokio::test]
+    async fn a_nap_loses_no_byte_and_a_new_request_or_the_alarm_ends_it() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let stream = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let (mut socket, mut server) = (Socket::new(stream), listener.accept().await.unwrap().0);
+        let mut byte = [0];
+        for (sent, asks_again) in [(1, false), (2, true), (3, false)] {
+            server.write_u8(sent).await.unwrap();
+            assert_eq!(socket.read_u8().await.unwrap(), sent);
+            socket.answered = Some(Instant::now() - 4 * PROMPT);
+            socket.batch.0 = Instant::now() - PROMPT;
+            assert!(futures::poll!(std::pin::pin!(socket.read(&mut byte))).is_pending());
+            assert!(matches!(socket.state, State::Napping(..)));
+            if asks_again {
+                socket.write_u8(9).await.unwrap();
+                assert!(matches!(socket.state, State::Listening(_)) && server.read_u8().await.unwrap() == 9);
+            }
+        }
+        socket.alarm.ring();
+        assert!(futures::poll!(std::pin::pin!(socket.read(&mut byte))).is_pending());
+        assert!(matches!(socket.state, State::Listening(_)));
+        socket.alarm.reset();
+        let (flood, mut read) = (vec![7; 1 << 20], Vec::new());
+        let send = async { server.write_all(&flood).await.map(|()| drop(server)) };
+        tokio::try_join!(send, socket.read_to_end(&mut read)).unwrap();
+        assert!(read == flood);
+    }
+}
