@@ -22,6 +22,6 @@ chosen = sys.argv[1:] or list(CASES)
 if unknown := [name for name in chosen if name not in CASES]:
     sys.exit(f"there is no benchmark {unknown[0]}; there are {', '.join(CASES)}")
 cluster.install()
-for name in chosen:
+for name in (name for name in CASES if name in chosen):
     print(f"\n== {name}", flush=True)
     CASES[name]()

@@ -21,13 +21,22 @@ def with_curl(here: Namespace, pods: list[str]) -> Cost:
     curl = ["curl", "-sSf", "--noproxy", "*", "--http1.1", *(word for key in keys for word in key.split(" ", 1))]
     cost = run_together(([*curl, f"{SERVER}{here.pods}/{pod}/log?timestamps=true"], here.folder / pod) for pod in pods)
     lines = (line for pod in pods for line in (here.folder / pod).read_bytes().splitlines(keepends=True))
-    assert count_lines(line.split(b" ", 1)[1] for line in lines) == EXPECTED
+    texts = [line.split(b" ", 1)[1] for line in lines]
+    assert count_lines(texts) == EXPECTED
+    (here.folder / "served").write_bytes(b"".join(sorted(texts)))
     return cost
+
+
+def check(here: Namespace, output: bytes) -> None:
+    """Every line, in its stream's order, and byte for byte what curl got."""
+    lines = output.splitlines(keepends=True)
+    assert count_lines(lines) == EXPECTED
+    assert b"".join(sorted(lines)) == (here.folder / "served").read_bytes()
 
 
 def with_stern(here: Namespace) -> Cost:
     cost = run_together([([*STERN, "--no-follow", "-n", here.name], here.folder / "stern")])
-    assert count_lines((here.folder / "stern").read_bytes().splitlines(keepends=True)) == EXPECTED
+    check(here, (here.folder / "stern").read_bytes())
     return cost
 
 
@@ -41,9 +50,10 @@ def with_operator(here: Namespace, agent: Process | None = None) -> tuple[Cost, 
         wait("every line", lambda: operator.metric("lines_total") >= PODS * LINES)
         wall = time.monotonic() - start
         wait("Complete", lambda: here.status("backlog").get("phase") == "Complete", pause=0.5)
+        print(f"readable after {wall:.1f} s, Complete after {time.monotonic() - start:.1f} s", flush=True)
         pids = [operator.pid, *([agent.pid] if agent else [])]
         cost = Cost(wall, sum(map(cpu_seconds, pids)), sum(map(memory, pids)), cluster_cpu() - before)
-        assert operator.count_lines("backlog") == EXPECTED
+        check(here, operator.plugin("logs", "backlog", "--raw"))
         assert {(row["state"], row["source"]) for row in operator.streams("backlog")} == {("Complete", "agent" if agent else "pods/log")}
         call("DELETE", f"{here.collections}/backlog")
         return cost, operator.size_over_zstd()

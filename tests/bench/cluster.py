@@ -83,11 +83,12 @@ class Namespace:
 
 
 @contextmanager
-def namespace(name: str) -> Iterator[Namespace]:
-    """It is gone, with its pods, before the next benchmark starts."""
+def namespace(name: str, last: bool = False) -> Iterator[Namespace]:
+    """It is gone, with its pods, before the next benchmark starts. The last one goes with the cluster."""
     made = Namespace(name)
     made.folder.mkdir()
     kubectl("create", "namespace", name)
     kubectl("wait", "-n", name, "--for=create", "serviceaccount/default")
     yield made
-    kubectl("delete", "namespace", name, "--timeout=15m")
+    if not last:
+        kubectl("delete", "namespace", name, "--timeout=15m")

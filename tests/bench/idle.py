@@ -17,7 +17,7 @@ def count_writes() -> int:
 
 
 def run() -> None:
-    with namespace("idle") as here:
+    with namespace("idle", last=True) as here:
         spec = {"containers": [{"name": "main", "image": IMAGE}], "schedulerName": "none"}
         for index in range(PODS):
             call("POST", here.pods, {"metadata": {"name": f"other-{index}"}, "spec": spec})
@@ -31,8 +31,9 @@ def run() -> None:
             wait("every status", all_wait, pause=2)
             time.sleep(10)
             cpu, writes = cpu_seconds(operator.pid), count_writes()
+            assert writes >= COLLECTIONS, "the audit log does not show the first statuses"
             time.sleep(SECONDS)
             judge("percent of a core", (cpu_seconds(operator.pid) - cpu) / SECONDS * 100, 1)
             judge("writes to the API server", count_writes() - writes, 0)
-            judge("writes to the store", operator.metric('store_request_duration_seconds_count{operation="put"}'), 0)
+            judge("collections that wrote to the store", len(list(operator.folder.glob("store/v1/*/*"))), 0)
             print(f"memory {memory(operator.pid, 'VmRSS'):.0f} MiB, at its peak {memory(operator.pid):.0f}")

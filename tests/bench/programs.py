@@ -72,7 +72,9 @@ class Operator(Process):
         wait("the operator", lambda: self.metric("ready"))
 
     def plugin(self, *args: str) -> bytes:
-        return subprocess.check_output([PLUGIN, *args, "--store", self.folder / "store", "-n", self.namespace.name])
+        ran = subprocess.run([PLUGIN, *args, "--store", self.folder / "store", "-n", self.namespace.name], capture_output=True)
+        assert ran.returncode == 0, ran.stderr
+        return ran.stdout
 
     def streams(self, collection: str) -> list[Json]:
         return json.loads(self.plugin("streams", collection, "-o", "json"))

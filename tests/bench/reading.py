@@ -1,7 +1,9 @@
 """The plugin on a run of 20 MB and on one of 2 GB. Both print at the same rate, so a minute holds as many lines."""
 
+import re
 import shutil
 import subprocess
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from cluster import STATE
@@ -10,15 +12,16 @@ from programs import BUILD, PLUGIN
 
 RANKS, PER_SECOND = 8, 100
 SECONDS = {"20 MB": 167, "2 GB": 16_700}
-WINDOW = ["--since-time=2026-03-01T00:01:00Z", "--until-time=2026-03-01T00:02:00Z"]
-# Every rank prints step 12345 once.
-PATTERN = r"step 0*12345 loss \d"
+START = datetime(2026, 3, 1, tzinfo=UTC)
+PATTERN, MATCH = r"step 0*12345 loss \d", range(12345, 12346)
 
 
-def timed(name: str, command: list[str], lines: int, rounds: int) -> Cost:
+def timed(name: str, command: list[str], steps: range, rounds: int) -> Cost:
+    """Each rank's lines of these steps must be printed, and no others."""
     output = STATE / "read"
     cost = median([run_together([(command, output)]) for _ in range(rounds)])
-    assert len(output.read_bytes().splitlines()) == lines, name
+    printed = [(int(rank), int(step)) for rank, step in re.findall(rb"rank(\d) step (\d+) ", output.read_bytes())]
+    assert sorted(printed) == [(rank, step) for rank in range(RANKS) for step in steps], name
     cost.cluster_cpu = 0
     show(name, cost)
     return cost
@@ -27,12 +30,15 @@ def timed(name: str, command: list[str], lines: int, rounds: int) -> Cost:
 def read(size: str, store: Path) -> dict[str, Cost]:
     subprocess.run([BUILD / "examples/steady_run", store, str(RANKS), str(PER_SECOND), str(SECONDS[size])], check=True)
     logs = [PLUGIN, "logs", "steady", "-n", "ml", "--store", str(store)]
-    piped = ["sh", "-c", 'find "$0" -name "*.zst" -print0 | xargs -0 zstdcat | rg "$1"', str(store), PATTERN]
+    piped = ["sh", "-c", 'find "$0" -name "*.log.zst" -print0 | xargs -0 zstdcat | rg "$1"', str(store), PATTERN]
+    end, middle = SECONDS[size] * PER_SECOND, SECONDS[size] // 2
+    since, until = (f"{START + timedelta(seconds=second):%Y-%m-%dT%H:%M:%SZ}" for second in (middle, middle + 60))
+    window, minute = [f"--since-time={since}", f"--until-time={until}"], range(middle * PER_SECOND, (middle + 60) * PER_SECOND)
     costs = {
-        "tail": timed(f"{size}: --tail 100", [*logs, "--tail=100"], RANKS * 100, 5 * ROUNDS),
-        "window": timed(f"{size}: one minute", [*logs, *WINDOW], RANKS * PER_SECOND * 60, 5 * ROUNDS),
-        "search": timed(f"{size}: search", [*logs, "--include", PATTERN], RANKS, ROUNDS),
-        "pipe": timed(f"{size}: zstdcat | rg", piped, RANKS, ROUNDS),
+        "tail": timed(f"{size}: --tail 100", [*logs, "--tail=100"], range(end - 100, end), 5 * ROUNDS),
+        "window": timed(f"{size}: one minute", [*logs, *window], minute, 5 * ROUNDS),
+        "search": timed(f"{size}: search", [*logs, "--include", PATTERN], MATCH, ROUNDS),
+        "pipe": timed(f"{size}: zstdcat | rg", piped, MATCH, ROUNDS),
     }
     shutil.rmtree(store)
     return costs

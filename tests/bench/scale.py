@@ -1,4 +1,4 @@
-"""500 and then 5,000 quiet streams, from a stand-in kubelet behind the real API server."""
+"""500 and then 5,000 streams of a line a minute, from a stand-in kubelet behind the real API server."""
 
 import asyncio
 import json
@@ -16,30 +16,41 @@ from programs import Operator
 CONTAINERS, PODS_PER_NODE = 10, 10
 # Long enough for the spool to roll once.
 QUIET_SECONDS = int(os.environ.get("BENCH_QUIET_SECONDS", "330"))
+BETWEEN_LINES = 60
 NOW = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S}"
 
 
-async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    """Every log is one line. A follow then stays open."""
-    line = f"{NOW}.000000001Z started\n".encode()
-    try:
-        while b"follow=true" not in await reader.readuntil(b"\r\n\r\n"):
-            writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(line), line))
-        writer.write(b"HTTP/1.1 200 OK\r\n\r\n" + line)
-        await reader.read()
-    except (asyncio.IncompleteReadError, OSError):
-        pass
-    writer.close()
+class Kubelet:
+    """Every container has the same log."""
 
+    def __init__(self) -> None:
+        self.log, self.follows, self.loop = b"", set[asyncio.StreamWriter](), asyncio.new_event_loop()
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(STATE / "pki/serving.crt", STATE / "pki/serving.key")
+        server = self.loop.run_until_complete(asyncio.start_server(self.answer, "127.0.0.1", 0, ssl=tls, backlog=1000))
+        self.port: int = server.sockets[0].getsockname()[1]
+        threading.Thread(target=self.loop.run_forever, daemon=True).start()
 
-def start_kubelet() -> int:
-    """Returns its port."""
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    tls, loop = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), asyncio.new_event_loop()
-    tls.load_cert_chain(STATE / "pki/serving.crt", STATE / "pki/serving.key")
-    server = loop.run_until_complete(asyncio.start_server(answer, "127.0.0.1", 0, ssl=tls, backlog=1000))
-    threading.Thread(target=loop.run_forever, daemon=True).start()
-    return server.sockets[0].getsockname()[1]
+    def print(self, time: str) -> None:
+        def append(line: bytes) -> None:
+            self.log += line
+            for follow in self.follows:
+                follow.write(line)
+
+        self.loop.call_soon_threadsafe(append, f"{time}.000000001Z alive\n".encode())
+
+    async def answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            while b"follow=true" not in await reader.readuntil(b"\r\n\r\n"):
+                writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(self.log), self.log))
+            writer.write(b"HTTP/1.1 200 OK\r\n\r\n" + self.log)
+            self.follows.add(writer)
+            await reader.read()
+        except (asyncio.IncompleteReadError, OSError):
+            pass
+        self.follows.discard(writer)
+        writer.close()
 
 
 def stage(here: Namespace, pods: int, port: int) -> list[str]:
@@ -69,20 +80,28 @@ def stage(here: Namespace, pods: int, port: int) -> list[str]:
     return nodes
 
 
-def measure(streams: int, port: int) -> tuple[float, float]:
+def measure(streams: int) -> tuple[float, float]:
     """CPU seconds and KiB of peak memory, for each stream, over those of an operator with none."""
+    kubelet, lines = Kubelet(), 1 + (QUIET_SECONDS - 1) // BETWEEN_LINES
+    kubelet.print(NOW)
     with namespace(f"scale-{streams}") as here:
-        nodes = stage(here, streams // CONTAINERS, port)
+        nodes = stage(here, streams // CONTAINERS, kubelet.port)
         with Operator(here) as operator:
-            idle, start = memory(operator.pid), time.monotonic()
+            idle, startup, start = memory(operator.pid), cpu_seconds(operator.pid), time.monotonic()
             here.collect("scale", "train", "batch.volcano.sh/v1alpha1")
             wait("every stream", lambda: operator.metric("lines_total") >= streams, pause=1)
-            attached, attaching = time.monotonic() - start, cpu_seconds(operator.pid)
-            time.sleep(QUIET_SECONDS)
-            cpu, peak = cpu_seconds(operator.pid), memory(operator.pid)
-            status, chunks = len(json.dumps(here.status("scale"))), len(list(operator.folder.rglob("*.log.zst")))
-            assert operator.plugin("logs", "scale", "--raw") == b"started\n" * streams
+            attached, attaching = time.monotonic() - start, cpu_seconds(operator.pid) - startup
+            for _ in range(lines - 1):
+                time.sleep(BETWEEN_LINES)
+                kubelet.print(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S}")
+            time.sleep(QUIET_SECONDS - (lines - 1) * BETWEEN_LINES)
+            cpu, peak = cpu_seconds(operator.pid) - startup, memory(operator.pid)
+            status, puts = len(json.dumps(here.status("scale"))), operator.metric('store_request_duration_seconds_count{operation="put"}')
+            # A live stream's chunks are never merged, so each upload is still there.
+            chunks = len(list(operator.folder.rglob("*.log.zst")))
+            assert operator.plugin("logs", "scale", "--raw") == b"alive\n" * lines * streams
         print(f"{streams} streams: attached in {attached:.1f} s for {attaching:.2f} s of CPU, then {cpu - attaching:.2f} s in {QUIET_SECONDS} s; {peak:.0f} MiB, from {idle:.0f}")
+        print(f"{puts:.0f} requests wrote to the store, {chunks} of them chunks and the rest commits")
         judge("KiB of status", status / 1024, 64)
         judge("uploads for each stream", chunks / streams, 1)
     for node in nodes:
@@ -91,8 +110,7 @@ def measure(streams: int, port: int) -> tuple[float, float]:
 
 
 def run() -> None:
-    port = start_kubelet()
-    (few_cpu, few_memory), (cpu, each) = measure(500, port), measure(5000, port)
+    (few_cpu, few_memory), (cpu, each) = measure(500), measure(5000)
     judge("CPU for each of 5,000 streams over that for each of 500", cpu / few_cpu, 1)
     judge("memory for each of 5,000 over that for each of 500", each / few_memory, 1)
     judge("KiB for each stream", each, 100)
