@@ -7,6 +7,7 @@ import resource
 import ssl
 import threading
 import time
+from collections import Counter
 from datetime import UTC, datetime
 
 from cluster import IMAGE, STATE, Namespace, call, namespace, wait
@@ -99,7 +100,10 @@ def measure(streams: int) -> tuple[float, float]:
             status, puts = len(json.dumps(here.status("scale"))), operator.metric('store_request_duration_seconds_count{operation="put"}')
             # A live stream's chunks are never merged, so each upload is still there.
             chunks = len(list(operator.folder.rglob("*.log.zst")))
-            assert operator.plugin("logs", "scale", "--raw") == b"alive\n" * lines * streams
+            stored = Counter((row["lines"], len(row["gaps"])) for row in operator.streams("scale"))
+            assert stored == {(lines, 0): streams}, f"streams by their numbers of lines and gaps: {stored}"
+            read = Counter(operator.plugin("logs", "scale", "--raw").splitlines())
+            assert read == {b"alive": lines * streams}, read
         print(f"{streams} streams: attached in {attached:.1f} s for {attaching:.2f} s of CPU, then {cpu - attaching:.2f} s in {QUIET_SECONDS} s; {peak:.0f} MiB, from {idle:.0f}")
         print(f"{puts:.0f} requests wrote to the store, {chunks} of them chunks and the rest commits")
         judge("KiB of status", status / 1024, 64)

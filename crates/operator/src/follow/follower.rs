@@ -250,7 +250,7 @@ impl<S: Source> Follower<S> {
             self.cause.take_if(|_| !self.paused);
         }
         if outcome.stored {
-            (self.tail, self.seam) = (None, None);
+            (self.tail, self.seam, self.doubted_since) = (None, None, None);
         }
         match outcome.end {
             End::Clean | End::Notice(Notice::Drained) => return self.conclude(standing, query, outcome).await,

@@ -10,7 +10,6 @@ use std::time::Duration;
 
 use futures::task::AtomicWaker;
 use hyper_util::client::legacy::connect::{Connected, Connection};
-
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep_until};
