@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -36,6 +36,8 @@ pub(super) struct Shared {
     pub limits: Limits,
     pub budget: Mutex<Budget>,
     pub space_freed: Notify,
+    /// One for each core. More at once would be no faster, and each has a thread and megabytes of buffers.
+    pub encoders: Semaphore,
     /// Taken before any run's own lock.
     pub registry: Mutex<Registry>,
     /// Stored bytes by namespace UID and run.
@@ -91,8 +93,21 @@ impl Depot {
         let store = store.pinned()?;
         let budget = Mutex::new(Budget::new(limits.spool_bytes));
         let (space_freed, registry, usage, lanes, flushing, uploaders) = Default::default();
-        let shared =
-            Shared { store, spool, limits, budget, space_freed, registry, usage, lanes, flushing, uploaders, _locks };
+        let encoders = Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from));
+        let shared = Shared {
+            store,
+            spool,
+            limits,
+            budget,
+            space_freed,
+            encoders,
+            registry,
+            usage,
+            lanes,
+            flushing,
+            uploaders,
+            _locks,
+        };
         Ok(Self(Arc::new(shared)))
     }
 

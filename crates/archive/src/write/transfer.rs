@@ -32,12 +32,14 @@ impl Destination {
         fill: impl FnOnce(&mut ChunkEncoder) -> io::Result<()> + Send + 'static,
     ) -> Result<Chunk, Error> {
         let path = self.open.id.object(&name);
+        let turn = self.open.depot.0.encoders.acquire().await;
         let encoding = tokio::task::spawn_blocking(move || {
             let mut encoder = ChunkEncoder::new(&start)?;
             fill(&mut encoder)?;
             encoder.finish(name)
         });
         let encoded = encoding.await.map_err(io::Error::other).flatten();
+        drop(turn);
         let (chunk, bytes) = encoded.map_err(|problem| Error::damaged(format!("the source of {path}"), problem))?;
         self.open.depot.0.store.put(&path, bytes).await?;
         Ok(chunk)

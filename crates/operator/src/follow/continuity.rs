@@ -179,8 +179,12 @@ impl<S: Source> Follower<S> {
             return Ok(());
         }
         let after_exit = time.zip(self.known.finished).is_some_and(|(time, exit)| time.duration_since(exit) >= SECOND);
-        let previous =
-            if query.previous { Ok(false) } else { probe::has_line_after(&self.source, true, just_before).await };
+        let previous = match query.previous {
+            true => Ok(false),
+            false => {
+                probe::has_line_after(&self.source, Query { previous: true, ..Query::default() }, just_before).await
+            }
+        };
         match previous {
             Ok(true) => Err(Abandon),
             // A first run has none before it, so the log that has been removed is ours.
@@ -230,17 +234,18 @@ impl<S: Source> Follower<S> {
     /// Whether the last follow read its file to the end, and this file is the next. `next` is the time of its first
     /// line, and `was_empty` says that it had none when we asked.
     pub(super) async fn was_handed_over(&mut self, anchor: Cursor, next: Option<Timestamp>, was_empty: bool) -> bool {
-        let Some(Handover { ended, idle, cut_line }) = &self.handover else { return false };
-        if *idle && was_empty {
+        let Some(Handover { ended, idle, delayed, cut_line }) = &self.handover else { return false };
+        let quiet = *idle && was_empty;
+        if quiet && !delayed {
             return true;
         }
         let last = cut_line.as_ref().map_or(anchor.latest, |line| line.extent().0);
         // Only an exit ends a follow at the end of its file. Anything else may have cut it short.
         let exit = self.standing.wait_for(|standing| standing.life == Life::Exited);
         let exited = tokio::time::timeout_at(*ended + EXIT_LAG, exit).await.is_ok_and(|seen| seen.is_ok());
-        let exited_in_time = exited && self.exit_seen.is_none_or(|seen| seen <= *ended + EXIT_LAG);
+        let exited_in_time = exited && self.exit_seen.unwrap_or_else(Instant::now) <= *ended + EXIT_LAG;
         let finished = self.standing.borrow().finished.or(self.known.finished);
-        exited_in_time && next.or(finished).is_some_and(|next| next.duration_since(last) < LEAP)
+        exited_in_time && (quiet || next.or(finished).is_some_and(|next| next.duration_since(last) < LEAP))
     }
 
     /// Time leapt between two lines of a follow. If both are in the live file, the container was only silent.
@@ -250,12 +255,15 @@ impl<S: Source> Follower<S> {
         tracker: &mut Tracker,
         before: Timestamp,
     ) -> Result<(), Abandon> {
+        let asked = Instant::now();
         let head = probe::head(&self.source, query.previous).await;
         // The next response settles it, by having the anchor or not.
         if matches!(head, Err(SourceError::Failed(_))) && self.refresh().slot != Slot::Gone {
             return Err(Abandon);
         }
-        if !matches!(head, Ok(Some(head)) if head <= before) {
+        if matches!(head, Ok(Some(head)) if head <= before) {
+            tracker.rule_out_rotation(asked.elapsed());
+        } else {
             self.mark_gap(GapReason::Rotated, Some(before), Some(tracker.place().time));
             tracker.expect_replay();
         }

@@ -1,5 +1,6 @@
 //! One stream's task: asks for its log again and again, until the end is certain or out of reach.
 
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -18,12 +19,13 @@ use super::instance::{Instance, Life, Slot, Standing};
 use super::notice::Notice;
 use super::probe;
 use super::response::{End, Outcome};
-use super::source::{Query, Source, SourceError};
+use super::source::{Body, Query, Source, SourceError};
 use super::tracker::{Skipped, Tracker};
 use crate::lock;
 use crate::watch::REFUSALS_TO_REPORT;
 
 const POLL: Duration = Duration::from_secs(2);
+const PROMPT: Duration = Duration::from_secs(1);
 const MAX_BACKOFF: Duration = Duration::from_secs(5);
 /// After the node has run out of inotify instances, we leave them alone for this long.
 const POLL_FOR: Duration = Duration::from_secs(120);
@@ -58,6 +60,8 @@ pub enum Trouble {
 pub(super) struct Handover {
     pub ended: Instant,
     pub idle: bool,
+    /// A request since then has waited, and nobody saw what the log did meanwhile.
+    pub delayed: bool,
     pub cut_line: Option<OpenLine>,
 }
 
@@ -228,7 +232,7 @@ impl<S: Source> Follower<S> {
         if !running && Box::pin(self.confirm_end(query)).await {
             return Box::pin(self.seal(standing, query, Finish::CLEAN, 2)).await;
         }
-        let body = match self.source.open(query).await {
+        let body = match self.open(query).await {
             Ok(body) => body,
             Err(error) => return self.fail(standing, &error).await,
         };
@@ -268,6 +272,25 @@ impl<S: Source> Follower<S> {
         Ok(Next::Now)
     }
 
+    /// Its turn may be long in coming, so an exit is timed meanwhile.
+    async fn open(&mut self, query: Query) -> Result<Body, SourceError> {
+        let (asked, mut standing) = (Instant::now(), self.standing.clone());
+        let mut opening = pin!(self.source.open(query));
+        let body = loop {
+            tokio::select! {
+                biased;
+                Ok(_) = standing.wait_for(|standing| standing.life != Life::Running), if self.exit_seen.is_none() => {
+                    self.exit_seen = Some(Instant::now());
+                }
+                body = &mut opening => break body,
+            }
+        };
+        if let Some(handover) = &mut self.handover {
+            handover.delayed |= asked.elapsed() > PROMPT;
+        }
+        body
+    }
+
     /// Whether a glance at the log's end agrees with the last response. A second read from the cursor would fetch the
     /// last seconds again, and for a log that was printed in one burst that is all of it.
     async fn confirm_end(&mut self, query: Query) -> bool {
@@ -296,7 +319,8 @@ impl<S: Source> Follower<S> {
         }
         if query.follow {
             if joined {
-                self.handover = Some(Handover { ended: Instant::now(), idle, cut_line: self.tail.clone() });
+                let cut_line = self.tail.clone();
+                self.handover = Some(Handover { ended: Instant::now(), idle, delayed: false, cut_line });
             }
             self.counters.reconnects.inc();
             return Ok(Next::Now);

@@ -33,9 +33,9 @@ pub struct Kubelet {
 }
 
 impl Kubelet {
-    async fn wait_for_turn(&self) {
+    async fn wait_for_turn(&self, unhurried: bool) {
         for pace in &self.paces {
-            pace.wait().await;
+            if unhurried { pace.wait_unhurried().await } else { pace.wait().await }
         }
     }
 
@@ -81,12 +81,12 @@ impl Kubelet {
 
 impl Source for Kubelet {
     async fn open(&self, query: Query) -> Result<Body, SourceError> {
-        self.wait_for_turn().await;
+        self.wait_for_turn(query.unhurried).await;
         timeout(DEADLINE, self.request(query)).await.map_err(failed)?
     }
 
     async fn pod(&self) -> Result<Option<Pod>, SourceError> {
-        self.wait_for_turn().await;
+        self.wait_for_turn(false).await;
         let pods: Api<core::Pod> = Api::namespaced(self.client.clone(), &self.namespace);
         let pod = timeout(DEADLINE, pods.get_opt(&self.instance.pod)).await.map_err(failed)?.map_err(failed)?;
         Ok(pod.as_ref().map(Pod::from))

@@ -20,6 +20,8 @@ mod tests;
 mod throttle;
 mod tracker;
 mod twins;
+#[cfg(test)]
+mod world;
 
 pub use assembler::{Assembler, OpenLine, PIECE_BYTES};
 pub use client::log_client;

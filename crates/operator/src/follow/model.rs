@@ -8,7 +8,7 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use logcollection_analysis::{Container, ContainerState, Pod, PodPhase, Termination};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, Sleep, sleep};
 
 use super::source::{Body, Query, Source, SourceError};
 
@@ -32,6 +32,8 @@ pub enum Fault {
     HalfOpen,
     /// They send a line every so many milliseconds from now on, and so fall behind by whole files.
     Slow(u64),
+    /// From now on, new requests wait so many seconds for their turn.
+    Queue(u64),
 }
 
 pub struct Node {
@@ -44,6 +46,7 @@ pub struct Node {
     pub exited: bool,
     pub faults: Vec<Fault>,
     pub down_until: Instant,
+    queue: Duration,
     pub follows: usize,
     pub requests: usize,
     pub bytes_sent: usize,
@@ -67,6 +70,7 @@ impl Model {
             exited: false,
             faults: Vec::new(),
             down_until: start,
+            queue: Duration::ZERO,
             follows: 0,
             requests: 0,
             bytes_sent: 0,
@@ -100,10 +104,16 @@ impl Model {
 
     pub fn inflict(&self, fault: Fault) {
         let mut node = self.node.lock().unwrap();
-        if let Fault::Crash(_, seconds) = fault {
-            node.down_until = Instant::now() + Duration::from_secs(seconds);
+        match fault {
+            Fault::Crash(_, seconds) => node.down_until = Instant::now() + Duration::from_secs(seconds),
+            Fault::Queue(seconds) => node.queue = Duration::from_secs(seconds),
+            _ => {}
         }
         node.faults.push(fault);
+    }
+
+    fn turn(&self) -> Sleep {
+        sleep(self.node.lock().unwrap().queue)
     }
 
     async fn serve(
@@ -126,6 +136,7 @@ impl Model {
                     Fault::Crash(bytes, _) => ending = ending.or(Some((bytes, false))),
                     Fault::HalfOpen => return output.closed().await,
                     Fault::Slow(millis) => pace = Some(Duration::from_millis(millis)),
+                    Fault::Queue(_) => {}
                 }
             }
             let (written, exited, live) = {
@@ -171,6 +182,7 @@ impl Model {
 
 impl Source for Model {
     async fn open(&self, query: Query) -> Result<Body, SourceError> {
+        self.turn().await;
         sleep(Duration::from_millis(10)).await;
         let mut node = self.node.lock().unwrap();
         (node.requests, node.follows) = (node.requests + 1, node.follows + usize::from(query.follow));
@@ -190,10 +202,15 @@ impl Source for Model {
     }
 
     async fn pod(&self) -> Result<Option<Pod>, SourceError> {
+        self.turn().await;
         Ok(self.node.lock().unwrap().pod.clone())
     }
 
     fn reserve_follow(&self) -> Option<impl Send + use<>> {
         self.may_follow.then_some(())
+    }
+
+    fn now(&self) -> Timestamp {
+        Self::now(self)
     }
 }

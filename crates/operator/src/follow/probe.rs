@@ -91,11 +91,11 @@ pub async fn ends_with(
     Ok(is_at_cursor && cursor.ordinal == 0 && whole && last == *line)
 }
 
-pub async fn has_line_after(source: &impl Source, previous: bool, time: Timestamp) -> Result<bool, SourceError> {
+pub async fn has_line_after(source: &impl Source, query: Query, time: Timestamp) -> Result<bool, SourceError> {
     let since = Timestamp::from_second(time.as_second()).ok().filter(|since| *since > Timestamp::UNIX_EPOCH);
     let visit =
         |piece: &Piece| if time_of(piece) > Some(time) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
-    Ok(scan(source, Query { previous, since, ..Query::default() }, visit).await?.is_some())
+    Ok(scan(source, Query { since, ..query }, visit).await?.is_some())
 }
 
 /// Whether the live file begins at a rate that would have filled a file within `time`.

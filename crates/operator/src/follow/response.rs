@@ -15,7 +15,7 @@ use super::follower::Follower;
 use super::instance::{Life, Slot};
 use super::notice::{self, Notice};
 use super::probe;
-use super::source::{Body, Query, Source};
+use super::source::{Body, Query, Source, SourceError};
 use super::splitter::{Piece, Splitter, Start};
 use super::tracker::{Skipped, Tracker, Verdict};
 
@@ -25,6 +25,7 @@ const BATCH_BYTES: u64 = 128 << 10;
 const BATCH_RECORDS: u64 = 2048;
 /// A follow that has been silent for this long has sent all that it has.
 const IDLE: Duration = Duration::from_secs(2);
+const BETWEEN_ROTATIONS: Duration = Duration::from_secs(10);
 /// A follow can stay open and send nothing more, for good. After each of these silences a plain read checks on it.
 const PEEK_AFTER: [Duration; 5] =
     [IDLE, Duration::from_secs(15), Duration::from_secs(30), Duration::from_secs(60), Duration::from_secs(120)];
@@ -70,6 +71,19 @@ struct Reading {
     line_began: Duration,
 }
 
+impl Reading {
+    /// Whether the last line came so late that the log could have been rotated twice since. A follow then goes on with
+    /// the live file, and if that stays empty, no leap shows what it left out.
+    fn may_have_skipped(&self, now: Timestamp, silence: Duration) -> bool {
+        let line_age = Duration::try_from(now.duration_since(self.tracker.place().latest)).unwrap_or_default();
+        self.stamped && line_age.min(self.opened.elapsed()) >= silence + BETWEEN_ROTATIONS
+    }
+}
+
+fn received(input: Option<Result<Bytes, SourceError>>) -> Result<Bytes, End> {
+    input.ok_or(End::Clean)?.map_err(|_| End::Broken)
+}
+
 impl<S: Source> Follower<S> {
     pub(super) async fn read(&mut self, query: Query, mut body: Body) -> Result<Outcome, Refusal> {
         let (cursor, records) = (self.cursor(), self.writer.position().records);
@@ -107,7 +121,8 @@ impl<S: Source> Follower<S> {
             joined: reading.tracker.is_joined(),
             skipped: reading.tracker.skipped(),
             stored: self.writer.position().records > records,
-            idle: silent_since.elapsed() >= IDLE,
+            idle: silent_since.elapsed() >= IDLE
+                && !reading.may_have_skipped(self.source.now(), silent_since.elapsed()),
             tail: self.assembler.line.take(),
         })
     }
@@ -128,7 +143,7 @@ impl<S: Source> Follower<S> {
             let flush_at = self.gathering_since.map(|since| since + GATHER);
             tokio::select! {
                 biased;
-                input = body.next() => return Ok(input.ok_or(End::Clean).and_then(|input| input.map_err(|_| End::Broken))),
+                input = body.next() => return Ok(received(input)),
                 () = sleep_until(flush_at.unwrap_or(deadline)), if flush_at.is_some() => {
                     self.flush().await?;
                     (since, peek_from) = (Instant::now(), Instant::now());
@@ -139,10 +154,18 @@ impl<S: Source> Follower<S> {
                         return Ok(Err(End::Broken));
                     }
                     self.writer.check()?;
-                    let latest = reading.tracker.place().latest;
-                    stalled = probe::has_line_after(&self.source, reading.query.previous, latest).await == Ok(true);
+                    let query = Query { previous: reading.query.previous, unhurried: true, ..Query::default() };
+                    let peek = Box::pin(probe::has_line_after(&self.source, query, reading.tracker.place().latest));
+                    self.peeks += 1;
+                    // Among thousands of streams, its turn can be minutes away.
+                    stalled = tokio::select! {
+                        biased;
+                        input = body.next() => return Ok(received(input)),
+                        Ok(_) = self.standing.wait_for(|standing| standing.life != Life::Running) => continue,
+                        found = peek => found == Ok(true),
+                    };
                     self.cause.take_if(|_| !stalled && reading.tracker.is_joined());
-                    (self.peeks, peek_from) = (self.peeks + 1, Instant::now());
+                    peek_from = Instant::now();
                 }
             }
         }

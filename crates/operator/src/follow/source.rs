@@ -15,6 +15,8 @@ pub struct Query {
     pub limit_bytes: Option<u64>,
     /// Only so many of the runtime's last records. A long line is several.
     pub tail: Option<u32>,
+    /// Nothing waits for the answer, so other requests go first.
+    pub unhurried: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -42,4 +44,9 @@ pub trait Source: Send + Sync {
 
     /// Leave to hold a request open, for as long as the returned value lives. Without it the follower polls.
     fn reserve_follow(&self) -> Option<impl Send + use<Self>>;
+
+    /// Our best guess at the clock that stamps the lines.
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
 }

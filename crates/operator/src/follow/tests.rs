@@ -2,246 +2,33 @@
 
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
-use logcollection_analysis::{Container, ContainerState, Termination};
+use jiff::SignedDuration;
+use logcollection_analysis::{ContainerState, Termination};
 use logcollection_api::GapReason;
-use logcollection_archive::{Batch, Cursor, Ending, Entry, Gap, StreamKey};
-use prometheus::IntCounter;
+use logcollection_archive::{Batch, Cursor, Ending, Entry, Gap};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use tokio::sync::watch;
-use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep};
-use tokio_util::sync::CancellationToken;
+use tokio::time::sleep;
 
 use super::assembler::Sketch;
 use super::model::{Fault, Model, Written};
-use super::{Counters, Follower, Instance, Standing, probe};
+use super::probe;
+use super::world::{Step, World, key, play};
 use crate::testing::Bench;
-
-#[derive(Clone, Copy, Debug)]
-enum Step {
-    Print(usize),
-    /// A line stamped so many microseconds before the last; 0 makes a twin.
-    PrintBack(i64),
-    PrintHuge,
-    Wait(u64),
-    /// It first waits out the 10 s that kubelets leave between rotations, printing if `busy`.
-    Rotate {
-        busy: bool,
-        cuts_line: bool,
-    },
-    Fault(Fault),
-    /// kill -9, and a new start after so many milliseconds.
-    KillOperator(u64),
-}
-
-struct World {
-    model: Model,
-    bench: Bench,
-    standing: watch::Sender<Standing>,
-    follower: Option<JoinHandle<()>>,
-    printed: Vec<Vec<u8>>,
-    rotated: Instant,
-}
-
-fn instance() -> Instance {
-    Instance { pod_uid: "u".into(), container: "main".into(), container_id: Some("c".into()), ..Default::default() }
-}
-
-fn key() -> StreamKey {
-    StreamKey::of_container("u", "main", "c")
-}
-
-impl World {
-    async fn new(may_follow: bool) -> Self {
-        Self::on(Bench::new().await, may_follow).await
-    }
-
-    fn unwatched(bench: Bench, may_follow: bool) -> Self {
-        let standing = watch::Sender::default();
-        let world = Self {
-            model: Model::new(may_follow),
-            bench,
-            standing,
-            follower: None,
-            printed: Vec::new(),
-            rotated: Instant::now(),
-        };
-        world.publish();
-        world
-    }
-
-    async fn on(bench: Bench, may_follow: bool) -> Self {
-        let mut world = Self::unwatched(bench, may_follow);
-        world.start();
-        // What rotates away before the first read cannot be known, so each story starts with a line that is read.
-        world.take(Step::Print(1)).await;
-        sleep(Duration::from_secs(3)).await;
-        world
-    }
-
-    fn publish(&self) {
-        self.standing.send_replace(
-            self.model.node.lock().unwrap().pod.as_ref().map(|pod| instance().standing(pod)).unwrap_or_default(),
-        );
-    }
-
-    fn start(&mut self) {
-        let counter = IntCounter::new("unused", "unused").unwrap();
-        let counters = Counters { lines: counter.clone(), bytes: counter.clone(), reconnects: counter };
-        let follower = Follower::new(
-            self.model.clone(),
-            instance(),
-            self.bench.run.stream(&key()),
-            self.standing.subscribe(),
-            None,
-            counters,
-        );
-        self.follower = Some(tokio::spawn(async { follower.run(CancellationToken::new()).await.unwrap() }));
-    }
-
-    fn write(&self, time: Timestamp, text: &[u8], ends: bool) {
-        self.model.node.lock().unwrap().files.last_mut().unwrap().push(Written { time, text: text.into(), ends });
-    }
-
-    fn next_line(&mut self, padding: usize) -> Vec<u8> {
-        self.printed.push(format!("#{0} {1} {0}", self.printed.len(), "x".repeat(padding)).into_bytes());
-        self.printed.last().unwrap().clone()
-    }
-
-    async fn print(&mut self, padding: usize) {
-        sleep(Duration::from_millis(1)).await;
-        let line = self.next_line(padding);
-        self.write(self.model.now(), &line, true);
-    }
-
-    async fn take(&mut self, step: Step) {
-        match step {
-            Step::Print(lines) => {
-                for _ in 0..lines {
-                    self.print(40).await;
-                }
-            }
-            Step::PrintBack(micros) => {
-                self.print(40).await;
-                let line = self.next_line(40);
-                self.write(self.model.now() - SignedDuration::from_micros(micros), &line, true);
-            }
-            Step::PrintHuge => self.print(200_000).await,
-            Step::Wait(millis) => sleep(Duration::from_millis(millis)).await,
-            Step::Rotate { busy, cuts_line } => {
-                while self.rotated.elapsed() < Duration::from_secs(10) {
-                    sleep(Duration::from_millis(500)).await;
-                    if busy {
-                        self.print(40).await;
-                    }
-                }
-                // Only a file with something in it is rotated.
-                self.print(40).await;
-                sleep(Duration::from_millis(1)).await;
-                let line = cuts_line.then(|| self.next_line(60));
-                line.iter().for_each(|line| self.write(self.model.now(), &line[..30], false));
-                self.model.node.lock().unwrap().files.push(Vec::new());
-                self.rotated = Instant::now();
-                sleep(Duration::from_millis(1)).await;
-                line.iter().for_each(|line| self.write(self.model.now(), &line[30..], true));
-            }
-            Step::Fault(fault) => self.model.inflict(fault),
-            Step::KillOperator(millis) => {
-                self.follower.take().unwrap().abort();
-                sleep(Duration::from_millis(millis)).await;
-                self.start();
-            }
-        }
-    }
-
-    /// Returns the stored lines, with `None` for each gap.
-    async fn finish(&mut self, last_words: bool, deleted: bool) -> Vec<Option<Vec<u8>>> {
-        if last_words {
-            sleep(Duration::from_millis(1)).await;
-            let line = self.next_line(5);
-            self.write(self.model.now(), &line, false);
-        }
-        self.model.node.lock().unwrap().exited = true;
-        sleep(Duration::from_millis(300)).await;
-        self.model.show_exit();
-        self.model.node.lock().unwrap().pod.take_if(|_| deleted);
-        self.publish();
-        tokio::time::timeout(Duration::from_secs(600), self.follower.take().unwrap()).await.unwrap().unwrap();
-        assert!(matches!(
-            (self.bench.run.position(&key()).ending, deleted),
-            (Some(Ending::Finished), _) | (Some(_), true)
-        ));
-
-        let (mut lines, mut line) = (Vec::new(), Vec::new());
-        for entry in self.bench.entries(&key()).await {
-            match entry {
-                Entry::Record(record) => {
-                    line.extend(record.bytes);
-                    lines.extend(record.ends_line.then(|| Some(std::mem::take(&mut line))));
-                }
-                Entry::Gap(_) => {
-                    lines.extend((!line.is_empty()).then(|| Some(std::mem::take(&mut line))).into_iter().chain([None]))
-                }
-            }
-        }
-        lines.extend((!line.is_empty()).then_some(Some(line)));
-        lines
-    }
-
-    /// Returns how many gaps there are.
-    fn check(&self, stored: &[Option<Vec<u8>>]) -> usize {
-        let (mut expected, mut after_gap) = (0, false);
-        for (at, line) in stored.iter().enumerate() {
-            let Some(line) = line else {
-                after_gap = true;
-                continue;
-            };
-            let shown = String::from_utf8_lossy(&line[..line.len().min(80)]);
-            match self.printed.iter().position(|printed| printed == line) {
-                Some(number) => {
-                    assert!(
-                        number == expected || (number > expected && after_gap),
-                        "{shown} where #{expected} was due"
-                    );
-                    (expected, after_gap) = (number + 1, false);
-                }
-                None => {
-                    assert!(after_gap || stored.get(at + 1) == Some(&None), "a fragment with no gap beside it: {shown}")
-                }
-            }
-        }
-        assert!(expected == self.printed.len() || after_gap, "it ends before #{expected} with no gap");
-        stored.iter().filter(|line| line.is_none()).count()
-    }
-}
-
-/// Returns the number of gaps.
-fn play(steps: &[Step], may_follow: bool, last_words: bool, deleted: bool) -> usize {
-    tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap().block_on(async {
-        fastrand::seed(1);
-        let mut world = World::new(may_follow).await;
-        for step in steps {
-            world.take(*step).await;
-        }
-        let stored = world.finish(last_words, deleted).await;
-        world.check(&stored)
-    })
-}
 
 fn harmless_step() -> impl Strategy<Value = Step> {
     prop_oneof![
-            4 => (1..30usize).prop_map(Step::Print),
-            2 => prop_oneof![Just(0), 1..45_000i64].prop_map(|micros| Step::PrintBack(if micros % 1000 == 0 { 0 } else { micros })),
-            1 => Just(Step::PrintHuge),
-            4 => (0..3000u64).prop_map(Step::Wait),
-            2 => prop_oneof![0..300usize, 0..250_000usize].prop_map(|bytes| Step::Fault(Fault::Cut(bytes))),
-            2 => (0..300usize, 1..4u64).prop_map(|(bytes, seconds)| Step::Fault(Fault::Crash(bytes, seconds))),
-            1 => Just(Step::Fault(Fault::HalfOpen)),
-    1 => (100..1900u64).prop_map(|millis| Step::Fault(Fault::Slow(millis))),
-            2 => (0..5000u64).prop_map(Step::KillOperator),
-        ]
+        4 => (1..30usize).prop_map(Step::Print),
+        2 => prop_oneof![Just(0), 1..45_000i64].prop_map(|micros| Step::PrintBack(if micros % 1000 == 0 { 0 } else { micros })),
+        1 => Just(Step::PrintHuge),
+        4 => (0..3000u64).prop_map(Step::Wait),
+        2 => prop_oneof![0..300usize, 0..250_000usize].prop_map(|bytes| Step::Fault(Fault::Cut(bytes))),
+        2 => (0..300usize, 1..4u64).prop_map(|(bytes, seconds)| Step::Fault(Fault::Crash(bytes, seconds))),
+        1 => Just(Step::Fault(Fault::HalfOpen)),
+        1 => (100..1900u64).prop_map(|millis| Step::Fault(Fault::Slow(millis))),
+        1 => (0..30u64).prop_map(|seconds| Step::Fault(Fault::Queue(seconds))),
+        2 => (0..5000u64).prop_map(Step::KillOperator),
+    ]
 }
 
 fn any_step() -> impl Strategy<Value = Step> {
@@ -267,7 +54,10 @@ proptest! {
         steps in prop::collection::vec(any_step(), 0..25),
         (may_follow, last_words, deleted) in (prop::bool::weighted(0.8), any::<bool>(), prop::bool::weighted(0.3)),
     ) {
-        play(&steps, may_follow, last_words, deleted);
+        // An exit soon after a crash that a waiting request has missed is a documented limit.
+        let has = |wanted: fn(&Step) -> bool| steps.iter().any(wanted);
+        let hidden_crash = has(|step| matches!(step, Step::Fault(Fault::Crash(..)))) && has(|step| matches!(step, Step::Fault(Fault::Queue(_))));
+        play(&[&steps[..], &[Step::Wait(if hidden_crash { 200_000 } else { 0 })]].concat(), may_follow, last_words, deleted);
     }
 }
 
@@ -295,6 +85,51 @@ fn a_quiet_container_costs_one_follow_and_ever_fewer_checks() {
         let node = world.model.node.lock().unwrap();
         assert!(node.follows == 1 && (10..40).contains(&node.requests), "{} {}", node.follows, node.requests);
     });
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_queue_of_requests_does_not_keep_lines_late() {
+    for (between_lines, last_line_age) in [(7, 0), (60, 0), (7, 600), (20, 600), (60, 600)] {
+        let mut world = World::unwatched(Bench::new().await, true);
+        for step in [Step::Print(1), Step::Wait(last_line_age * 1000)] {
+            world.take(step).await;
+        }
+        world.start();
+        sleep(Duration::from_secs(1)).await;
+        world.model.inflict(Fault::Queue(50));
+        let mut late = Vec::new();
+        for line in 1..=20 {
+            for step in [Step::Wait(between_lines * 1000), Step::Print(1), Step::Wait(500)] {
+                world.take(step).await;
+            }
+            late.extend((world.bench.run.position(&key()).lines <= line).then_some(line));
+        }
+        // The first line after an old one looks like a leap, and that takes one request to settle.
+        let allowed = if last_line_age > 0 { 50u64.div_ceil(between_lines) } else { 0 };
+        assert!(late.iter().all(|line| *line <= allowed), "{between_lines} {last_line_age}: {late:?}");
+    }
+}
+
+#[test]
+fn a_rotation_behind_a_waiting_request_is_a_gap_unless_an_exit_ended_the_follow() {
+    let (queue, rotate) = (Step::Fault(Fault::Queue(7)), Step::Rotate { busy: false, cuts_line: false });
+    let story = [queue, Step::Fault(Fault::Crash(0, 1)), Step::Print(2), rotate, rotate];
+    assert_eq!([&story[..4], &story].map(|steps| play(steps, true, false, false)), [1, 1]);
+    assert_eq!(play(&[rotate, Step::Wait(60_000), queue], true, false, false), 0);
+}
+
+#[test]
+fn a_file_of_one_line_is_stored_once_however_often_a_lagging_follow_sends_it() {
+    let (lag, rotate) = (Step::Fault(Fault::Slow(860)), Step::Rotate { busy: false, cuts_line: false });
+    let story = [Step::Print(50), lag, rotate, rotate, rotate, rotate, Step::Print(1), Step::Wait(20_000)];
+    assert_ne!(play(&story, true, true, false), 0);
+}
+
+#[test]
+fn a_file_that_a_lagging_follow_skips_is_a_gap_though_no_line_comes_after_it() {
+    let (lag, rotate) = (Step::Fault(Fault::Slow(860)), Step::Rotate { busy: false, cuts_line: false });
+    let story = [Step::Wait(6000), Step::Print(50), lag, rotate, rotate, Step::Wait(60_000)];
+    assert_eq!(play(&story, true, false, false), 1);
 }
 
 #[tokio::test(start_paused = true)]
@@ -343,13 +178,6 @@ async fn a_suspension_from_the_start_keeps_its_gap_unless_the_logs_start_is_stil
         world.start();
         let stored = world.finish(false, false).await;
         assert_eq!(world.check(&stored), gaps, "{steps:?}");
-    }
-}
-
-impl World {
-    fn change_container(&self, change: impl FnOnce(&mut Container)) {
-        change(&mut self.model.node.lock().unwrap().pod.as_mut().unwrap().containers[0]);
-        self.publish();
     }
 }
 

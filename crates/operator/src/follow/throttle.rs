@@ -13,13 +13,15 @@ use crate::lock;
 pub struct Pace {
     interval: Duration,
     booked_until: Mutex<Instant>,
+    unhurried: tokio::sync::Mutex<()>,
 }
 
 impl Pace {
     const BURST: Duration = Duration::from_secs(2);
 
     pub fn new(per_second: u32) -> Self {
-        Self { interval: Duration::from_secs(1) / per_second, booked_until: Mutex::new(Instant::now()) }
+        let interval = Duration::from_secs(1) / per_second;
+        Self { interval, booked_until: Mutex::new(Instant::now()), unhurried: Default::default() }
     }
 
     pub async fn wait(&self) {
@@ -31,6 +33,12 @@ impl Pace {
         if ahead > Self::BURST {
             tokio::time::sleep(ahead - Self::BURST + self.interval.mul_f32(fastrand::f32())).await;
         }
+    }
+
+    /// These book their turns one at a time, so that however many there are, they hold nobody else up.
+    pub async fn wait_unhurried(&self) {
+        let _next = self.unhurried.lock().await;
+        self.wait().await;
     }
 }
 
@@ -66,6 +74,18 @@ mod tests {
         assert_eq!(start.elapsed(), Duration::ZERO);
         futures::future::join_all((0..30).map(|_| pace.wait())).await;
         assert_eq!(start.elapsed().as_secs(), 3);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_crowd_that_can_wait_is_paced_but_holds_nobody_up() {
+        let (pace, start) = (Pace::new(10), Instant::now());
+        let crowd = futures::future::join_all((0..525).map(|_| pace.wait_unhurried()));
+        let urgent = async {
+            tokio::time::sleep(Duration::from_secs(5)).await;
+            pace.wait().await;
+            start.elapsed().as_secs()
+        };
+        assert_eq!((tokio::join!(crowd, urgent).1, start.elapsed().as_secs()), (5, 50));
     }
 
     #[test]

@@ -49,8 +49,10 @@ pub struct Tracker {
     newer_file: Option<Timestamp>,
     skipped: Option<Skipped>,
     twins: Twins,
-    /// The first line after a skipped file. The kubelet is about to send it again.
+    /// The first line after a skipped file. The kubelet is about to send it again, once for each file that it skipped.
     replay_from: Option<Timestamp>,
+    /// By the node's clock, the file had not been rotated at this time.
+    unrotated_at: Timestamp,
     /// The present line's.
     place: Cursor,
 }
@@ -58,8 +60,8 @@ pub struct Tracker {
 impl Tracker {
     pub fn new(cursor: Option<Cursor>, follow: bool, newer_file: Option<Timestamp>) -> Self {
         let place = Cursor { latest: cursor.unwrap_or_default().latest, ..Cursor::default() };
-        let twins = Twins::default();
-        Self { follow, anchor: cursor, joined: false, newer_file, skipped: None, twins, replay_from: None, place }
+        let (joined, skipped, twins, replay_from, unrotated_at) = Default::default();
+        Self { follow, anchor: cursor, joined, newer_file, skipped, twins, replay_from, unrotated_at, place }
     }
 
     /// Where to ask the source to start. `sinceTime` has whole seconds only.
@@ -73,7 +75,7 @@ impl Tracker {
         let before = self.place;
         let live = stamp.filter(|_| self.follow && self.joined);
         if live.is_some() && live == self.replay_from {
-            *self = Self::new(Some(before), true, None);
+            *self = Self { replay_from: live, ..Self::new(Some(before), true, None) };
         } else if live.is_some_and(|time| self.goes_back(time)) {
             return Verdict::Suspect;
         }
@@ -85,8 +87,9 @@ impl Tracker {
             None if !self.joined => Verdict::First,
             None => {
                 self.join();
-                let leaps = || time.duration_since(before.time).unsigned_abs() >= waited + LEAP.unsigned_abs();
-                let could_skip = self.follow && age >= LEAP.unsigned_abs() && time > before.time;
+                let from = before.time.max(self.unrotated_at);
+                let leaps = || time.duration_since(from).unsigned_abs() >= waited + LEAP.unsigned_abs();
+                let could_skip = self.follow && age >= LEAP.unsigned_abs() && time > from;
                 if could_skip && leaps() { Verdict::Leap(before.time) } else { Verdict::Store }
             }
         }
@@ -116,6 +119,12 @@ impl Tracker {
     pub fn join(&mut self) {
         (self.anchor, self.joined, self.skipped) = (None, true, None);
         self.place.latest = self.place.latest.max(self.place.time);
+    }
+
+    /// The present line's file was still the live one, `later` than the line came. Without this, the wait for that
+    /// answer would make the next line look like a leap as well.
+    pub fn rule_out_rotation(&mut self, later: Duration) {
+        self.unrotated_at = self.place.time.saturating_add(later).unwrap_or(self.place.time);
     }
 
     pub fn expect_replay(&mut self) {
