@@ -243,7 +243,7 @@ impl<S: Source> Follower<S> {
         // Only an exit ends a follow at the end of its file. Anything else may have cut it short.
         let exit = self.standing.wait_for(|standing| standing.life == Life::Exited);
         let exited = tokio::time::timeout_at(*ended + EXIT_LAG, exit).await.is_ok_and(|seen| seen.is_ok());
-        let exited_in_time = exited && self.exit_seen.unwrap_or_else(Instant::now) <= *ended + EXIT_LAG;
+        let exited_in_time = exited && self.exit_seen.get().is_none_or(|seen| *seen <= *ended + EXIT_LAG);
         let finished = self.standing.borrow().finished.or(self.known.finished);
         exited_in_time && (quiet || next.or(finished).is_some_and(|next| next.duration_since(last) < LEAP))
     }
@@ -256,13 +256,18 @@ impl<S: Source> Follower<S> {
         before: Timestamp,
     ) -> Result<(), Abandon> {
         let asked = Instant::now();
+        // One pause is common. A second suggests a backlog with many, and this settles them all.
+        let newest = match tracker.has_ruled_out_rotation() {
+            true => probe::newest(&self.source, query.previous).await.ok().flatten(),
+            false => None,
+        };
         let head = probe::head(&self.source, query.previous).await;
         // The next response settles it, by having the anchor or not.
         if matches!(head, Err(SourceError::Failed(_))) && self.refresh().slot != Slot::Gone {
             return Err(Abandon);
         }
         if matches!(head, Ok(Some(head)) if head <= before) {
-            tracker.rule_out_rotation(asked.elapsed());
+            tracker.rule_out_rotation(asked.elapsed(), newest);
         } else {
             self.mark_gap(GapReason::Rotated, Some(before), Some(tracker.place().time));
             tracker.expect_replay();

@@ -1,7 +1,7 @@
 //! One stream's task: asks for its log again and again, until the end is certain or out of reach.
 
-use std::pin::pin;
-use std::sync::{Arc, Mutex};
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -19,7 +19,7 @@ use super::instance::{Instance, Life, Slot, Standing};
 use super::notice::Notice;
 use super::probe;
 use super::response::{End, Outcome};
-use super::source::{Body, Query, Source, SourceError};
+use super::source::{Query, Source, SourceError};
 use super::tracker::{Skipped, Tracker};
 use crate::lock;
 use crate::watch::REFUSALS_TO_REPORT;
@@ -95,7 +95,7 @@ pub struct Follower<S> {
     pub(super) gathering_since: Option<Instant>,
     /// The last standing while the container could still be asked for.
     pub(super) known: Standing,
-    pub(super) exit_seen: Option<Instant>,
+    pub(super) exit_seen: Arc<OnceLock<Instant>>,
     /// Since when the answers have been in doubt, and whether they are those for the previous run.
     pub(super) doubted_since: Option<(Instant, bool)>,
     /// Why we fell behind, if that was our own doing.
@@ -121,6 +121,14 @@ pub struct Follower<S> {
     patient_until: Option<Instant>,
 }
 
+/// Runs beside the follower, which may be waiting for a request's turn when the exit shows.
+async fn time_exit(mut standing: watch::Receiver<Standing>, seen: Arc<OnceLock<Instant>>) -> Infallible {
+    if standing.wait_for(|standing| standing.life != Life::Running).await.is_ok() {
+        seen.get_or_init(Instant::now);
+    }
+    std::future::pending().await
+}
+
 impl<S: Source> Follower<S> {
     pub fn new(
         source: S,
@@ -140,7 +148,7 @@ impl<S: Source> Follower<S> {
             trouble: Arc::default(),
             gathering_since: None,
             known: Standing::default(),
-            exit_seen: None,
+            exit_seen: Arc::default(),
             doubted_since: None,
             cause: None,
             handover: None,
@@ -172,7 +180,13 @@ impl<S: Source> Follower<S> {
 
     /// After a refusal, a new follower can carry on from the stream's position.
     pub async fn run(mut self, stop: CancellationToken) -> Result<(), Refusal> {
-        let result = stop.run_until_cancelled(self.follow()).await;
+        let exit = time_exit(self.standing.clone(), self.exit_seen.clone());
+        let result = tokio::select! {
+            biased;
+            () = stop.cancelled() => None,
+            never = exit => match never {},
+            result = self.follow() => Some(result),
+        };
         // What has gathered is whole lines with their cursor. If it does not fit, it is read again.
         result.unwrap_or_else(|| {
             *lock(&self.trouble) = None;
@@ -232,10 +246,14 @@ impl<S: Source> Follower<S> {
         if !running && Box::pin(self.confirm_end(query)).await {
             return Box::pin(self.seal(standing, query, Finish::CLEAN, 2)).await;
         }
-        let body = match self.open(query).await {
+        let asked = Instant::now();
+        let body = match self.source.open(query).await {
             Ok(body) => body,
             Err(error) => return self.fail(standing, &error).await,
         };
+        if let Some(handover) = &mut self.handover {
+            handover.delayed |= asked.elapsed() > PROMPT;
+        }
         *lock(&self.trouble) = match (running && !query.follow && !suspect, starved) {
             (false, _) => None,
             (true, true) => Some(Trouble::OutOfInotify),
@@ -270,25 +288,6 @@ impl<S: Source> Follower<S> {
         self.counters.reconnects.inc();
         (self.handover, self.finish) = (None, None);
         Ok(Next::Now)
-    }
-
-    /// Its turn may be long in coming, so an exit is timed meanwhile.
-    async fn open(&mut self, query: Query) -> Result<Body, SourceError> {
-        let (asked, mut standing) = (Instant::now(), self.standing.clone());
-        let mut opening = pin!(self.source.open(query));
-        let body = loop {
-            tokio::select! {
-                biased;
-                Ok(_) = standing.wait_for(|standing| standing.life != Life::Running), if self.exit_seen.is_none() => {
-                    self.exit_seen = Some(Instant::now());
-                }
-                body = &mut opening => break body,
-            }
-        };
-        if let Some(handover) = &mut self.handover {
-            handover.delayed |= asked.elapsed() > PROMPT;
-        }
-        body
     }
 
     /// Whether a glance at the log's end agrees with the last response. A second read from the cursor would fetch the
@@ -465,9 +464,6 @@ impl<S: Source> Follower<S> {
         let standing = *self.standing.borrow_and_update();
         if standing.slot != Slot::Gone {
             self.known = Standing { started: standing.started.or(self.known.started), ..standing };
-        }
-        if standing.life != Life::Running {
-            self.exit_seen.get_or_insert_with(Instant::now);
         }
         standing
     }

@@ -48,7 +48,16 @@ fn time_of(piece: &Piece) -> Option<Timestamp> {
 
 /// The time of the live file's first line.
 pub async fn head(source: &impl Source, previous: bool) -> Result<Option<Timestamp>, SourceError> {
-    let query = Query { previous, limit_bytes: Some(1024), ..Query::default() };
+    first_time(source, Query { previous, ..Query::default() }).await
+}
+
+/// The time of the live file's last line.
+pub async fn newest(source: &impl Source, previous: bool) -> Result<Option<Timestamp>, SourceError> {
+    first_time(source, Query { previous, tail: Some(1), ..Query::default() }).await
+}
+
+async fn first_time(source: &impl Source, query: Query) -> Result<Option<Timestamp>, SourceError> {
+    let query = Query { limit_bytes: Some(1024), ..query };
     scan(source, query, |piece| time_of(piece).map_or(ControlFlow::Continue(()), ControlFlow::Break)).await
 }
 

@@ -138,7 +138,7 @@ impl<S: Source> Follower<S> {
                 _ if watching => peek_from + PEEK_AFTER[self.peeks.min(PEEK_AFTER.len() - 1)],
                 (false, _) => since + SILENCE_IN_PLAIN_READ,
                 (true, Slot::Gone) => since + SILENCE_AFTER_DELETION,
-                (true, _) => since.max(self.exit_seen.unwrap_or(since)) + SILENCE_AFTER_EXIT,
+                (true, _) => since.max(*self.exit_seen.get().unwrap_or(&since)) + SILENCE_AFTER_EXIT,
             };
             let flush_at = self.gathering_since.map(|since| since + GATHER);
             tokio::select! {

@@ -56,7 +56,7 @@ proptest! {
     ) {
         // An exit soon after a crash that a waiting request has missed is a documented limit.
         let has = |wanted: fn(&Step) -> bool| steps.iter().any(wanted);
-        let hidden_crash = has(|step| matches!(step, Step::Fault(Fault::Crash(..)))) && has(|step| matches!(step, Step::Fault(Fault::Queue(_))));
+        let hidden_crash = has(|step| matches!(step, Step::Fault(Fault::Crash(..)))) && has(|step| matches!(step, Step::Fault(Fault::Queue(1..))));
         play(&[&steps[..], &[Step::Wait(if hidden_crash { 200_000 } else { 0 })]].concat(), may_follow, last_words, deleted);
     }
 }
@@ -130,6 +130,38 @@ fn a_file_that_a_lagging_follow_skips_is_a_gap_though_no_line_comes_after_it() {
     let (lag, rotate) = (Step::Fault(Fault::Slow(860)), Step::Rotate { busy: false, cuts_line: false });
     let story = [Step::Wait(6000), Step::Print(50), lag, rotate, rotate, Step::Wait(60_000)];
     assert_eq!(play(&story, true, false, false), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn lines_of_one_time_after_a_skipped_file_are_all_stored() {
+    let mut world = World::new(true).await;
+    let rotate = Step::Rotate { busy: false, cuts_line: false };
+    for step in [Step::Wait(6000), Step::Print(50), Step::Fault(Fault::Slow(860)), rotate, rotate, Step::Wait(10)] {
+        world.take(step).await;
+    }
+    let time = world.model.now();
+    for twin in 0..5 {
+        world.printed.push(format!("twin {twin}").into_bytes());
+        world.write(time, world.printed.last().unwrap(), true);
+    }
+    world.take(Step::Wait(60_000)).await;
+    let stored = world.finish(false, false).await;
+    assert_eq!(
+        (world.check(&stored), stored.iter().flatten().filter(|line| line.starts_with(b"twin")).count()),
+        (1, 5)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backlog_of_many_pauses_takes_few_requests() {
+    let mut world = World::unwatched(Bench::new().await, true);
+    for step in [Step::Print(1), Step::Wait(60_000)].repeat(200) {
+        world.take(step).await;
+    }
+    world.model.inflict(Fault::Queue(6));
+    world.start();
+    sleep(Duration::from_secs(40)).await;
+    assert_eq!(world.bench.run.position(&key()).lines, 200);
 }
 
 #[tokio::test(start_paused = true)]

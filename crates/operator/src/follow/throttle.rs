@@ -13,7 +13,7 @@ use crate::lock;
 pub struct Pace {
     interval: Duration,
     booked_until: Mutex<Instant>,
-    unhurried: tokio::sync::Mutex<()>,
+    unhurried: tokio::sync::Semaphore,
 }
 
 impl Pace {
@@ -21,7 +21,8 @@ impl Pace {
 
     pub fn new(per_second: u32) -> Self {
         let interval = Duration::from_secs(1) / per_second;
-        Self { interval, booked_until: Mutex::new(Instant::now()), unhurried: Default::default() }
+        let unhurried = tokio::sync::Semaphore::new(per_second.div_ceil(4) as usize);
+        Self { interval, booked_until: Mutex::new(Instant::now()), unhurried }
     }
 
     pub async fn wait(&self) {
@@ -35,9 +36,9 @@ impl Pace {
         }
     }
 
-    /// These book their turns one at a time, so that however many there are, they hold nobody else up.
+    /// However many of these there are, they book at most a quarter of a second ahead of anyone else.
     pub async fn wait_unhurried(&self) {
-        let _next = self.unhurried.lock().await;
+        let _next = self.unhurried.acquire().await;
         self.wait().await;
     }
 }

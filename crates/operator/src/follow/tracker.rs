@@ -75,6 +75,10 @@ impl Tracker {
         let before = self.place;
         let live = stamp.filter(|_| self.follow && self.joined);
         if live.is_some() && live == self.replay_from {
+            // Its twin and its repeat look alike.
+            if live == Some(before.time) {
+                return Verdict::Suspect;
+            }
             *self = Self { replay_from: live, ..Self::new(Some(before), true, None) };
         } else if live.is_some_and(|time| self.goes_back(time)) {
             return Verdict::Suspect;
@@ -121,10 +125,15 @@ impl Tracker {
         self.place.latest = self.place.latest.max(self.place.time);
     }
 
-    /// The present line's file was still the live one, `later` than the line came. Without this, the wait for that
-    /// answer would make the next line look like a leap as well.
-    pub fn rule_out_rotation(&mut self, later: Duration) {
-        self.unrotated_at = self.place.time.saturating_add(later).unwrap_or(self.place.time);
+    /// The present line's file was still the live one `later` than the line came, and held `newest`. Without this, the
+    /// wait for that answer would make the next line look like a leap as well, as would each old pause in a backlog.
+    pub fn rule_out_rotation(&mut self, later: Duration, newest: Option<Timestamp>) {
+        let asked_at = self.place.time.saturating_add(later).unwrap_or(self.place.time);
+        self.unrotated_at = asked_at.max(newest.unwrap_or_default());
+    }
+
+    pub fn has_ruled_out_rotation(&self) -> bool {
+        self.unrotated_at > Timestamp::UNIX_EPOCH
     }
 
     pub fn expect_replay(&mut self) {

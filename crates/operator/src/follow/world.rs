@@ -125,9 +125,8 @@ impl World {
                 }
             }
             Step::PrintBack(micros) => {
-                // A twin of the first lines after a rotation is a documented limit.
-                let just_rotated = |files: &[Vec<Written>]| files[1..].last().is_some_and(|file| file.len() < 2);
-                while micros == 0 && just_rotated(&self.model.node.lock().unwrap().files) {
+                // A follow can hide the time of a file's first record, so a twin of that is a documented limit.
+                if micros == 0 && self.model.node.lock().unwrap().files[1..].last().is_some_and(Vec::is_empty) {
                     self.print(40).await;
                 }
                 self.print(40).await;
