@@ -81,9 +81,12 @@ impl RayJob {
         if let Some(sibling) = known.iter().find(|record| is_sibling(&record.pod)) {
             return sibling.own().attempt;
         }
-        // A try's submitter starts after its cluster.
+        // A try's submitter starts after its cluster, but may be seen before it.
+        let has_cluster =
+            |attempt| known.iter().any(|other| other.own().attempt == attempt && !is_submitter(&other.pod));
         let by_order = known.iter().filter(|record| record.pod.created <= pod.created).map(|record| {
-            let same_try = is_submitter(pod) && !is_submitter(&record.pod);
+            let same_try =
+                if is_submitter(pod) { !is_submitter(&record.pod) } else { !has_cluster(record.own().attempt) };
             record.own().attempt.saturating_add((!same_try).into())
         });
         let is_current = match cluster {

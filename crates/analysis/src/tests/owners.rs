@@ -13,6 +13,10 @@ fn ray_node(cluster: &Value, role: &str, uid: &str, created: i64) -> TestPod {
     pod("Running", "init:wait=0 app=running autoscaler=running").named(uid, uid).created(created).under(cluster, labels)
 }
 
+fn submitter(job: &Value, uid: &str, created: i64) -> TestPod {
+    pod("Running", "submit=running").named(uid, uid).created(created).under(job, json!({}))
+}
+
 fn ray_job(status: Value) -> Value {
     object("ray.io/v1", "RayJob", "tune", json!({}), status)
 }
@@ -35,8 +39,6 @@ fn each_cluster_of_a_ray_job_is_an_attempt_with_its_submitter() {
     let job = ray_job(json!({"jobDeploymentStatus": "Running", "rayClusterName": "a"}));
     let [a, b] = ["a", "b"].map(|name| child_of(&job, "ray.io/v1", "RayCluster", name));
     let [first, second] = ["first", "second"].map(|name| child_of(&job, "batch/v1", "Job", name));
-    let submitter =
-        |job, uid, time| pod("Running", "submit=running").named(uid, uid).created(time).under(job, json!({}));
     let pods = [
         ray_node(&a, "head", "1", 0),
         submitter(&first, "2", 1),
@@ -48,6 +50,21 @@ fn each_cluster_of_a_ray_job_is_an_attempt_with_its_submitter() {
     let run = Run::through(&job, &[a, b, first, second], pods);
     assert_eq!(run.places(), ["head - 0", "submitter - 0", "submitter - 0", "worker - 1", "head - 1", "submitter - 1"]);
     assert!(!run.records[1].placement.runs_ray);
+}
+
+#[test]
+fn a_submitter_that_is_seen_before_its_cluster_shares_its_attempt() {
+    let job = ray_job(json!({"jobDeploymentStatus": "Running", "rayClusterName": "a"}));
+    let [a, b] = ["a", "b"].map(|name| child_of(&job, "ray.io/v1", "RayCluster", name));
+    let [first, second] = ["first", "second"].map(|name| child_of(&job, "batch/v1", "Job", name));
+    let pods = [
+        submitter(&first, "1", 0),
+        ray_node(&a, "head", "2", 0),
+        submitter(&second, "3", 5),
+        ray_node(&b, "worker", "4", 6),
+        ray_node(&b, "head", "5", 4),
+    ];
+    assert_eq!(Run::through(&job, &[a, b, first, second], pods).attempts(), [0, 0, 1, 1, 1]);
 }
 
 #[test]
