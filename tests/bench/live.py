@@ -71,13 +71,13 @@ def with_operator(here: Namespace) -> tuple[Cost, float]:
         return cost, statistics.quantiles(samples, n=100)[-1]
 
 
-def size_of_slow_streams() -> float:
+def size_of_slow_streams(pods: int, containers: int, roll_seconds: int) -> float:
     """They print for a minute and roll often, as those of a long job would."""
-    with namespace("slow") as here, Operator(here, "--roll-after=10s") as operator:
+    with namespace(f"slow-{roll_seconds}") as here, Operator(here, f"--roll-after={roll_seconds}s") as operator:
         here.collect("slow", "train")
-        here.run_job("train", 4, [script(container, lines=600) for container in range(CONTAINERS)])
+        here.run_job("train", pods, [script(container, lines=600) for container in range(containers)])
         wait("Complete", lambda: here.status("slow").get("phase") == "Complete", pause=1)
-        assert list(operator.count_lines("slow").values()) == [600] * 4 * CONTAINERS
+        assert list(operator.count_lines("slow").values()) == [600] * pods * containers
         return operator.size_over_zstd()
 
 
@@ -93,4 +93,5 @@ def run() -> None:
     judge("peak memory over stern's", ours.memory / stern.memory, 1)
     judge("time to attach over stern's", ours.wall / stern.wall, 1 / 5)
     judge("seconds until a line is readable, p99", statistics.median(costs[2] for costs in rounds), 1)
-    judge("size over zstd -3", size_of_slow_streams(), 1.15)
+    judge("size over zstd -3, 20 streams of 100 lines between rolls", size_of_slow_streams(4, 5, 10), 1.15)
+    judge("size over zstd -3, 2 streams of 10 lines between rolls", size_of_slow_streams(1, 2, 1), 1.15)
