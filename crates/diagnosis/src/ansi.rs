@@ -1,11 +1,14 @@
 //! Escape sequences in a line of a log, and what a terminal would show of the line.
 //!
-//! Only complete control sequences (`ESC [ ...`) are recognised. A real terminal also swallows titles and other strings,
-//! up to a terminator that may never come. Here they stay text, so that a log cannot hide any part of itself.
+//! Only complete sequences are recognised: `ESC [ ...`, the brackets of a link, and a few short ones. A real terminal
+//! also swallows titles and other strings, up to a terminator that may never come. Here they stay text.
 
 use anstyle_parse::{Params, Parser, Perform};
 
 const ESCAPE: u8 = 0x1b;
+/// What `tput sgr0` prints to choose the usual characters again: before its style on an xterm, and after it elsewhere.
+pub const SELECT_ASCII: &[u8] = b"\x1b(B";
+pub const SHIFT_IN: u8 = 0x0f;
 
 pub enum Token<'a> {
     Text(&'a [u8]),
@@ -14,7 +17,7 @@ pub enum Token<'a> {
         raw: &'a [u8],
         parameters: Params,
     },
-    /// Moves the cursor, erases or changes a mode.
+    /// Moves the cursor, erases, changes a mode, or opens or closes a link.
     Command(&'a [u8]),
 }
 
@@ -22,7 +25,7 @@ pub enum Token<'a> {
 pub fn tokens(mut line: &[u8]) -> impl Iterator<Item = Token<'_>> {
     std::iter::from_fn(move || {
         let next_escape = memchr::memchr(ESCAPE, line.get(1..)?).map_or(line.len(), |at| at + 1);
-        let token = control_sequence(line).unwrap_or(Token::Text(&line[..next_escape]));
+        let token = control_sequence(line).or_else(|| other_command(line)).unwrap_or(Token::Text(&line[..next_escape]));
         let (Token::Text(raw) | Token::Style { raw, .. } | Token::Command(raw)) = token;
         line = &line[raw.len()..];
         Some(token)
@@ -55,7 +58,24 @@ fn control_sequence(text: &[u8]) -> Option<Token<'_>> {
         dispatch.is_complete || dispatch.is_malformed
     })?;
     let raw = dispatch.is_complete.then_some(&text[..=last])?;
-    Some(dispatch.style.map_or(Token::Command(raw), |parameters| Token::Style { raw, parameters }))
+    let Some(parameters) = dispatch.style else { return Some(Token::Command(raw)) };
+    let length = raw.len() + usize::from(text.get(raw.len()) == Some(&SHIFT_IN));
+    Some(Token::Style { raw: &text[..length], parameters })
+}
+
+fn other_command(text: &[u8]) -> Option<Token<'_>> {
+    let length = match text {
+        [ESCAPE, b'(' | b')', b'0' | b'A' | b'B', ..] => 3,
+        // They save and restore the cursor, and set the keypad's mode.
+        [ESCAPE, b'7' | b'8' | b'=' | b'>', ..] => 2,
+        [ESCAPE, b']', b'8', b';', link @ ..] => {
+            let end = link.iter().position(u8::is_ascii_control)?;
+            let terminator = [&b"\x07"[..], b"\x1b\\"].into_iter().find(|it| link[end..].starts_with(it))?;
+            4 + end + terminator.len()
+        }
+        _ => return None,
+    };
+    Some(Token::Command(&text[..length]))
 }
 
 /// The line without its control sequences.
@@ -108,7 +128,8 @@ impl Rendered {
 
 /// Whether it is a control character, or one that reorders the text around it.
 pub fn is_active(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 #[cfg(test)]
@@ -122,6 +143,15 @@ mod tests {
             [&b"\x1b]0;title\x07"[..], b"\x1b[3", b"\x1b[3\n1m", b"\x1b[1?mtext", b"\x1b\x1b", b"\x1b[\xffm", b""]
         {
             assert_eq!(strip(text), text);
+        }
+    }
+
+    #[test]
+    fn tput_and_links_leave_only_their_text() {
+        assert_eq!(strip(b"\x1b[1ma\x1b(B\x1b[mb\x1b[m\x0fc\x1b7\x1b8"), b"abc");
+        assert_eq!(strip(b"\x1b]8;id=1;file:///a.py\x1b\\a.py\x1b]8;;\x1b\\:\x1b]8;;x\x073\x1b]8;;\x07"), b"a.py:3");
+        for unfinished in [&b"\x1b]8;;https://a"[..], b"\x1b]8;;a\nb\x07", b"\x1b("] {
+            assert_eq!(strip(unfinished), unfinished);
         }
     }
 

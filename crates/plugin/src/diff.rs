@@ -3,8 +3,8 @@
 use std::io::Write;
 
 use anyhow::{Context, Result};
-use logcollection_diagnosis::diff::{self, Difference, Image, LineKind};
-use logcollection_query::{RunProfile, RunQuery, RunRow, Scope, StreamSelector};
+use logcollection_diagnosis::diff::{Difference, Image, LineKind};
+use logcollection_query::{RunQuery, RunRow, Scope, StreamSelector};
 use serde::Serialize;
 
 use crate::console::Console;
@@ -62,13 +62,10 @@ pub async fn run(resolver: &Resolver, args: Args, console: &mut Console<'_>) -> 
     let (scope, selector) = (target.run.scope(), target.select(&selector));
     let profiles =
         (resolver.source().profile(&scope, &selector), resolver.source().profile(&other_scope, &other_selector));
-    let (RunProfile { run, profile, mut errors }, other) = tokio::try_join!(profiles.0, profiles.1)?;
+    let (own, other) = tokio::try_join!(profiles.0, profiles.1)?;
+    let (difference, mut errors) = (own.compare(&other), own.errors);
     merge_errors(&mut errors, [other.errors, target.errors].concat());
-
-    let jobs = run.jobs.iter().chain(&other.run.jobs).filter_map(|job| Some(job.split_once('/')?.1));
-    let difference =
-        diff::compare(&profile, &other.profile, &Vec::from_iter(jobs.chain([&*run.name, &other.run.name])));
-    let answer = Answer { run: &run, other: &other.run, difference: &difference, errors: &errors };
+    let answer = Answer { run: &own.run, other: &other.run, difference: &difference, errors: &errors };
     match args.output.format {
         format if format.is_table() => print(console.out, &answer, format == Format::Wide)?,
         format => output::print_data(console.out, format, &answer)?,

@@ -55,7 +55,7 @@ async fn main() -> ExitCode {
             let cli = Cli::parse();
             // Each thread that reads a file would get a heap. Only a search has threads that are busy enough to need one.
             #[cfg(target_os = "linux")]
-            if !matches!(cli.command, Command::Grep(_)) {
+            if !matches!(cli.command, Command::Grep(_) | Command::Ui(_)) {
                 logcollection_runtime::process::use_one_heap();
             }
             run(cli, console).await

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use logcollection_diagnosis::ansi::{Token, is_active, tokens};
+use logcollection_diagnosis::ansi::{SELECT_ASCII, Token, is_active, tokens};
 
 /// The text on one line, with every character that a terminal would act on spelled out.
 pub fn harmless(text: &str) -> String {
@@ -27,6 +27,7 @@ pub fn write_harmless_log(out: &mut dyn Write, log: &[u8]) -> io::Result<()> {
                 coloured = true;
                 out.write_all(raw)?;
             }
+            Token::Command(SELECT_ASCII) => {}
             Token::Text(text) | Token::Command(text) => write_spelled_out(out, text)?,
         }
     }
@@ -64,6 +65,7 @@ mod tests {
     #[test]
     fn a_log_keeps_its_colours_and_layout() {
         assert_eq!(shown("\x1b[1;31mé\t50%\r".as_bytes()), "\x1b[1;31mé\t50%\r\x1b[0m");
+        assert_eq!(shown(b"a\x1b(B\x1b[mb"), "a\x1b[mb\x1b[0m");
     }
 
     #[test]

@@ -75,10 +75,21 @@ fn meets(query: &RunQuery, run: &RunSummary) -> bool {
     let (has_failed, is_stuck) = (run.info.outcome == Outcome::Failed, run.info.stall().is_some());
     (!(query.failed || query.stuck) || (query.failed && has_failed) || (query.stuck && is_stuck))
         && (!query.succeeded || run.info.outcome == Outcome::Succeeded)
+        && (!query.active || run.info.outcome == Outcome::Active)
+        && query.words.as_ref().is_none_or(|words| has_words(run, words))
         && query.class.is_none_or(|wanted| class == Some(wanted))
         && query.series.as_ref().is_none_or(|series| run.info.series().as_str() == series)
         && query.since_time.is_none_or(|since| last_activity(run).is_none_or(|last| last >= since))
         && query.until_time.is_none_or(|until| run.info.created.is_none_or(|created| created < until))
+}
+
+fn has_words(run: &RunSummary, words: &str) -> bool {
+    let (info, series) = (&run.info, run.info.series());
+    let cause = run.first_failure.as_ref().and_then(|failure| failure.cause.as_deref());
+    let own = [&run.id.collection.namespace, &info.name, &info.kind, series.as_str(), info.outcome.as_str()];
+    let more = cause.into_iter().chain(info.stall().map(|_| "stuck")).chain(run.jobs.iter().map(|job| &**job));
+    let text = Vec::from_iter(own.into_iter().chain(more)).join(" ").to_lowercase();
+    words.to_lowercase().split_whitespace().all(|word| text.contains(word))
 }
 
 /// `None` while it goes on.

@@ -29,11 +29,12 @@ impl Matcher {
 
     /// The viewer's search. Case matters only if the search has a capital letter.
     pub fn search(search: &str, is_regex: bool) -> Result<Self, Problem> {
-        let pattern = if is_regex { search.to_owned() } else { regex_syntax::escape(search) };
-        let previous = std::iter::once(' ').chain(search.chars());
-        let has_capital =
-            search.chars().zip(previous).any(|(c, before)| c.is_uppercase() && !(is_regex && before == '\\'));
-        Ok(Self { pattern: compile(&format!("\"{search:.200}\""), &pattern, !has_capital)? })
+        Ok(Self { pattern: compile(&format!("\"{search:.200}\""), &search_pattern(search, is_regex), false)? })
+    }
+
+    /// Rejects a whole frame at once, if no line of it can match the viewer's search.
+    pub fn search_prefilter(search: &str, is_regex: bool) -> Option<Prefilter> {
+        Self::prefilter(&search_pattern(search, is_regex))
     }
 
     /// The regular expression that a search's flags stand for, if it is one.
@@ -61,6 +62,13 @@ impl Matcher {
         let relaxed = Pattern::compile(&relaxed, MAX_COMPILED_BYTES, Share::current()).ok()?;
         Some(Arc::new(move |records| visible::superset(records).is_none_or(|text| relaxed.is_match(&text))))
     }
+}
+
+fn search_pattern(search: &str, is_regex: bool) -> String {
+    let pattern = if is_regex { search.to_owned() } else { regex_syntax::escape(search) };
+    let previous = std::iter::once(' ').chain(search.chars());
+    let has_capital = search.chars().zip(previous).any(|(c, before)| c.is_uppercase() && !(is_regex && before == '\\'));
+    if has_capital { pattern } else { format!("(?i){pattern}") }
 }
 
 /// One regular expression that matches whatever any of these does.

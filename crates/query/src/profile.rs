@@ -3,7 +3,7 @@
 use futures::{StreamExt, TryStreamExt};
 use logcollection_analysis::PodRecord;
 use logcollection_archive::{Archive, Entry, Run, Stream};
-use logcollection_diagnosis::diff::{LineKinds, Origin, Profile};
+use logcollection_diagnosis::diff::{self, Difference, LineKinds, Origin, Profile};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,14 @@ pub struct RunProfile {
     pub profile: Profile,
     /// What could not be read.
     pub errors: Vec<String>,
+}
+
+impl RunProfile {
+    /// What this run has that `other` has not is new.
+    pub fn compare(&self, other: &Self) -> Difference {
+        let jobs = self.run.jobs.iter().chain(&other.run.jobs).filter_map(|job| Some(job.split_once('/')?.1));
+        diff::compare(&self.profile, &other.profile, &Vec::from_iter(jobs.chain([&*self.run.name, &other.run.name])))
+    }
 }
 
 pub(crate) async fn read(

@@ -123,6 +123,11 @@ pub struct RunQuery {
     /// Only runs that succeeded
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub succeeded: bool,
+    /// Only runs that have not ended
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub active: bool,
+    /// Only runs that have each of these words, in any case, within a name, their kind, their state or their cause
+    pub words: Option<String>,
     /// Only runs that go on, or that ended or printed at this time or later
     #[schemars(with = "Option<Time>")]
     pub since_time: Option<Timestamp>,
@@ -149,10 +154,11 @@ impl RunQuery {
         let Self { run, failed, succeeded, since_time, until_time, label_selector, class, node, series, .. } = self;
         *failed
             || self.stuck
+            || self.active
             || *succeeded
             || since_time.or(*until_time).is_some()
             || class.is_some()
-            || [run, label_selector, node, series].iter().any(|text| text.is_some())
+            || [run, label_selector, node, series, &self.words].iter().any(|text| text.is_some())
     }
 }
 

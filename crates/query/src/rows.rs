@@ -44,6 +44,16 @@ impl<Row> Default for Listing<Row> {
     }
 }
 
+impl Listing<RunRow> {
+    /// Adds the runs of another namespace, and keeps the newest first.
+    pub fn merge(&mut self, other: Self, limit: Option<usize>) {
+        self.items.extend(other.items);
+        self.errors.extend(other.errors);
+        self.items.sort_by_key(|run| std::cmp::Reverse(run.created));
+        self.items.truncate(limit.unwrap_or(usize::MAX));
+    }
+}
+
 /// A collection with stored runs. It may have been deleted from the cluster.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

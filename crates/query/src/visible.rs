@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use logcollection_diagnosis::ansi::{Rendered, Token, tokens};
+use logcollection_diagnosis::ansi::{Rendered, SHIFT_IN, Token, tokens};
 
 const ESCAPE: u8 = 0x1b;
 /// Well within the number of parameters that the full parser takes.
@@ -38,7 +38,7 @@ pub(crate) fn superset(lines: &[u8]) -> Option<Cow<'_, [u8]>> {
 fn simple_style(text: &[u8]) -> Option<usize> {
     let rest = text.strip_prefix(b"\x1b[")?;
     let end = rest.iter().take(MAX_SIMPLE_BYTES).position(|byte| !matches!(byte, b'0'..=b'9' | b';'))?;
-    (rest[end] == b'm').then_some(end + 3)
+    (rest[end] == b'm' && rest.get(end + 1) != Some(&SHIFT_IN)).then_some(end + 3)
 }
 
 #[cfg(test)]
@@ -48,6 +48,7 @@ mod tests {
     #[test]
     fn whatever_a_terminal_shows_of_a_line_is_in_it() {
         let pieces = ["\x1b", "[", "\x1b[", "31", ";", "m", "K", "?", "\r", "\n", "a", "é", " ", "\x1b[1;32m"];
+        let pieces = [&pieces[..], &["\x0f", "\x1b(B", "\x1b]8;;", "\x07", "\\"]].concat();
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..5000 {
             let lines = String::from_iter((0..12).map(|_| pieces[random.usize(..pieces.len())]));

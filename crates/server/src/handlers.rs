@@ -13,7 +13,7 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use bytes::Bytes;
-use logcollection_query::{Listing, Order, Problem, QueryService, Reason, Scope, Search};
+use logcollection_query::{Listing, Order, Problem, QueryService, Reason, RunQuery, RunRow, Scope, Search};
 use tokio::sync::Mutex;
 
 use crate::access::{AUDIENCE, Authorizer, Grant, TOKEN_HEADER, log_rule};
@@ -25,7 +25,7 @@ use crate::peers::{Forwarded, Peers};
 use crate::response::{ErrorResponse, described, json};
 use crate::route::{Parameters, Route, decode};
 use crate::search;
-use crate::viewer::{self, ViewerRequest};
+use crate::viewer::{self, Basis, ViewerRequest, ViewerResponse};
 
 /// Enough to resume half a million streams.
 const MAX_BODY_BYTES: usize = 16 << 20;
@@ -167,17 +167,24 @@ async fn answer_viewer(
     request: Request,
 ) -> Result<Response, ErrorResponse> {
     let mut asked = ViewerRequest::parse(&names_in_path(names)?.concat(), request.uri().query().unwrap_or_default())?;
+    if let Some(query) = asked.across_namespaces() {
+        let runs = server.readable_runs(token(request.headers())?, &asked.scope, query).await?;
+        return Ok(ViewerResponse::of_runs(runs, Basis::Operator)?.into_response());
+    }
     let Admitted { request, reader, scope, read_permit, .. } = server.admit(asked.scope.clone(), request, None).await?;
     // While it waits for a change, a request counts as a follow and leaves its read slot to others.
     let follow_permit = asked.waits().then(|| server.limits.follow(&reader, 0)).transpose()?;
     let _permit = follow_permit.unwrap_or(read_permit);
-    if let Forwarded::Answered(response) = server.forward(&scope, &request).await {
-        return Ok(response);
-    }
+    let basis = match server.forward(&scope, &request).await {
+        Forwarded::Answered(response) => return Ok(response),
+        Forwarded::Local => Basis::Operator,
+        Forwarded::NoLeader => Basis::Store,
+    };
     let _memory = server.limits.memory(&reader, asked.memory()).await?;
     asked.scope = scope;
-    let (is_costly, answer) = (asked.is_costly(), async move { asked.answer(&server.queries).await });
-    Ok(share_of(&reader).run_when(|| is_costly, answer).await?.into_response())
+    let (share, is_costly) = (share_of(&reader), asked.is_costly());
+    let answer = async move { asked.answer(&server.queries, basis, team_of(&reader)).await };
+    Ok(share.run_when(|| is_costly, answer).await?.into_response())
 }
 
 fn names_in_path(names: PathNames) -> Result<Vec<String>, Problem> {
@@ -284,6 +291,28 @@ impl Server {
             }
         }
         if readable.items.is_empty() { Err(refusal) } else { Ok(readable) }
+    }
+
+    /// The runs of every namespace that the token may read, newest first.
+    async fn readable_runs(&self, token: &str, scope: &Scope, query: &RunQuery) -> Result<Listing<RunRow>, Problem> {
+        let find = async |scope: Scope| {
+            let grant = self.authorizer.admit(token, &scope).await?;
+            let _permit = self.limits.read(&grant.reader).await?;
+            self.queries.find(&confine(scope, &grant)?, query).await
+        };
+        match find(scope.clone()).await {
+            Err(problem) if problem.reason == Reason::Forbidden => {}
+            answer => return answer,
+        }
+        let mut all = Listing::default();
+        for namespace in self.readable_namespaces(token.to_owned()).await?.items {
+            match find(Scope { namespace: Some(namespace), ..scope.clone() }).await {
+                Ok(found) => all.merge(found, query.limit),
+                Err(problem) if problem.reason == Reason::Forbidden => {}
+                Err(problem) => return Err(problem),
+            }
+        }
+        Ok(all)
     }
 
     /// Completes once the token may no longer read the scope, or that cannot be checked. The next request is told why.

@@ -76,17 +76,18 @@ async fn the_viewer_is_behind_the_gate_too() {
     for file in ["/ui/", "/ui/main.js"] {
         assert_eq!([status(file, "").await, status(file, "other").await], [401, 200], "{file}");
     }
-    for topic in ["collections", "runs", "holders", "overview", "why", "lines"] {
-        let path = format!("/ui/data/1/{topic}?namespace=ml&collection=earlier&run=1");
+    for topic in ["runs", "overview", "why", "comparison", "lines", "count", "download"] {
+        let path =
+            format!("/ui/data/2/{topic}?namespace=ml&collection=earlier&run=1&other=1&otherCollection=b&stream=0");
         assert_eq!([status(&path, "").await, status(&path, "other").await], [401, 403], "{topic}");
         assert_eq!(status(&format!("{path}&namespaceUID=1"), "team").await, 403, "{topic}");
         let (status, text) = get(server, &path, "Authorization: Bearer team").await;
-        assert!(status == 404 || text.ends_with("[]") || text.contains(r#""items":[]"#), "{topic}: {text}");
+        assert!(status == 404 || text.contains(r#""items":[]"#), "{topic}: {text}");
     }
     for query in ["lines?namespace=ml", "lines?namespace=..&collection=a", "lines?namespace=ml&collection=a&key=x"] {
-        assert_eq!(status(&format!("/ui/data/1/{query}"), "team").await, 400, "{query}");
+        assert_eq!(status(&format!("/ui/data/2/{query}"), "team").await, 400, "{query}");
     }
-    assert_eq!(status("/ui/data/1/..%2F..%2F..%2Fmetrics", "team").await, 404);
+    assert_eq!(status("/ui/data/2/..%2F..%2F..%2Fmetrics", "team").await, 404);
 }
 
 #[tokio::test]
@@ -114,7 +115,7 @@ async fn a_bad_request_is_told_its_fault() {
 #[tokio::test]
 async fn another_method_is_refused_as_any_bad_request_is() {
     let (server, _store) = start().await;
-    for path in ["/v1/namespaces/ml/collections", "/ui/", "/ui/data/1/runs"] {
+    for path in ["/v1/namespaces/ml/collections", "/ui/", "/ui/data/2/runs"] {
         let (status, text) = request(server, "POST", path, "Authorization: Bearer team").await;
         let problem: Problem = serde_json::from_str(text.split_once("\r\n\r\n").unwrap().1).unwrap();
         assert_eq!((status, problem.reason), (405, Reason::BadRequest), "{path}");

@@ -18,6 +18,10 @@ use crate::{Archive, Error, Run, StreamKey};
 pub struct Stretch {
     pub records: Range<u64>,
     pub first_line: u64,
+    /// How many of its records end a line.
+    pub lines: u64,
+    /// Its first record may continue a line. Only the record before it can tell.
+    pub may_start_in_line: bool,
     /// Its first record reaches this time, or its own if that is later.
     pub from: Timestamp,
     /// What its last record has reached.
@@ -30,6 +34,11 @@ impl Stretch {
     /// It stands for more than one frame. [`Archive::split`] gives the stretches inside it, which may be divisible too.
     pub fn is_divisible(&self) -> bool {
         self.indexed.is_some()
+    }
+
+    /// Some of its records are only a piece of a line.
+    pub fn has_pieces(&self) -> bool {
+        self.lines < self.records.end - self.records.start
     }
 }
 
@@ -44,7 +53,7 @@ fn indexed(part: &Part) -> Indexed {
 impl Run {
     /// A stretch for each page, chunk and segment in the run's head. It reads nothing.
     pub fn outline(&self, stream: &StreamKey) -> Vec<Stretch> {
-        stretches(self.spans(stream), Timestamp::UNIX_EPOCH)
+        stretches(self.spans(stream), Timestamp::UNIX_EPOCH, false)
     }
 
     pub(super) fn spans(&self, stream: &StreamKey) -> impl Iterator<Item = Indexed> {
@@ -56,7 +65,9 @@ impl Archive {
     /// It fails only while the store is unavailable. A damaged stretch comes back whole and indivisible.
     pub async fn split(&self, run: &Run, stretch: &Stretch) -> Result<Vec<Stretch>, Error> {
         match &stretch.indexed {
-            Some(part) => Ok(stretches(self.spans_within(run, part).await?.into_iter(), stretch.from)),
+            Some(part) => {
+                Ok(stretches(self.spans_within(run, part).await?.into_iter(), stretch.from, stretch.may_start_in_line))
+            }
             None => Ok(vec![stretch.clone()]),
         }
     }
@@ -73,13 +84,15 @@ impl Archive {
     }
 }
 
-fn stretches(spans: impl Iterator<Item = Indexed>, mut reached: Timestamp) -> Vec<Stretch> {
+fn stretches(spans: impl Iterator<Item = Indexed>, mut reached: Timestamp, mut may_be_in_line: bool) -> Vec<Stretch> {
     let stretch = |(span, indexed): Indexed| {
         let from = reached.max(span.extent.earliest?);
         reached = from.max(span.extent.latest?);
         Some(Stretch {
             records: span.first_record..span.end(),
             first_line: span.first_line,
+            lines: span.extent.lines,
+            may_start_in_line: std::mem::replace(&mut may_be_in_line, span.extent.lines < span.extent.records),
             from,
             to: reached,
             indexed,

@@ -106,6 +106,21 @@ impl Destination {
     }
 }
 
+/// An export that is a single file.
+pub fn write_whole(path: &Path, bytes: &[u8], overwrite: bool) -> Result<()> {
+    if !overwrite {
+        refuse_existing(path)?;
+    }
+    let write = || {
+        fs::create_dir_all(parent(path))?;
+        if overwrite {
+            remove(path)?;
+        }
+        File::create_new(path)?.write_all(bytes)
+    };
+    write().with_context(|| cannot_write(path))
+}
+
 fn refuse_existing(path: &Path) -> Result<()> {
     let is_free = path.symlink_metadata().is_err();
     ensure!(is_free, "{} exists; pass --overwrite, or another --out-dir", path.display());

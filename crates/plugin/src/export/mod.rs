@@ -1,6 +1,7 @@
 //! `export`: a run's streams as files, laid out as `kubectl ray log` does.
 
 mod destination;
+mod html;
 mod import;
 mod index;
 mod layout;
@@ -12,7 +13,7 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use jiff::Timestamp;
 use logcollection_api::{GapReason, StreamState};
-use logcollection_query::{Event, Order, ReadOptions, RunName, RunRow, StreamRow};
+use logcollection_query::{Event, Order, ReadOptions, RunName, RunRow, StreamRow, StreamSelector};
 use serde::Serialize;
 
 use self::destination::Destination;
@@ -34,6 +35,9 @@ pub struct Args {
     /// Write DIR.tar.gz in place of the folder
     #[arg(long)]
     tar: bool,
+    /// Write DIR.html in place of the folder: one page with the verdict, the timeline and the lines around the failure
+    #[arg(long, conflicts_with_all = ["tar", "node_type", "attempt", "step", "role", "index", "pod", "container", "restart"])]
+    html: bool,
     /// Replace files that exist
     #[arg(long)]
     overwrite: bool,
@@ -68,6 +72,11 @@ struct ExportedStream<'a> {
 }
 
 pub async fn run(resolver: &Resolver, mut args: Args, console: &mut Console<'_>) -> Result<()> {
+    let folder = args.out_dir.unwrap_or_else(|| paths::plain(RunName::parse(&args.name).name).into());
+    if args.html {
+        let run = StreamSelector::from(args.selector).run;
+        return html::run(resolver, (&args.name, run.as_deref()), (&folder, args.overwrite), console).await;
+    }
     match args.node_type {
         NodeType::All => {}
         NodeType::Head => args.selector.role = Some("head".into()),
@@ -77,7 +86,6 @@ pub async fn run(resolver: &Resolver, mut args: Args, console: &mut Console<'_>)
     let mut reader = resolver.log(&args.name, args.selector.into(), options, console).await?;
     let (run, streams, mut errors) = (reader.run.clone(), reader.streams().to_vec(), Vec::new());
     let paths = layout::paths(&streams);
-    let folder = args.out_dir.unwrap_or_else(|| paths::plain(RunName::parse(&args.name).name).into());
     let mut destination = match args.tar {
         true => Destination::tarball(&folder, args.overwrite)?,
         false => Destination::folder(folder, paths.iter().flatten().map(|path| &**path), args.overwrite)?,

@@ -15,7 +15,7 @@ const PARALLEL_NAMESPACES: usize = 4;
 
 impl Resolver {
     /// Newest first.
-    pub(super) async fn find_in(
+    pub async fn find_in(
         &self,
         source: &Source,
         scope: &Scope,

@@ -88,9 +88,10 @@ async fn a_late_collection_does_not_hide_the_logs() {
     assert!(store.plugin("streams train").await.err.contains("these are from all"));
     assert!(store.plugin("grep kept train").await.text().ends_with(" kept\n"));
     assert_eq!(store.plugin("runs -o json").await.column("collection"), ["all"]);
-    let link = logcollection_server::viewer::ViewerRequest::parse("holders", "namespace=ml&run=uid-1").unwrap();
-    let holders = link.answer(&QueryService::new(store.archive_writer.archive())).await.unwrap();
-    assert_eq!(serde_json::from_slice::<Value>(&holders.0).unwrap()[0]["collection"], "all");
+    let link = logcollection_server::viewer::ViewerRequest::parse("runs", "namespace=ml&run=uid-1").unwrap();
+    let queries = QueryService::new(store.archive_writer.archive());
+    let holders = link.answer(&queries, logcollection_server::viewer::Basis::Store, "test").await.unwrap();
+    assert_eq!(serde_json::from_slice::<Value>(&holders.0).unwrap()["items"][0]["collection"], "all");
 }
 
 #[tokio::test]

@@ -177,7 +177,8 @@ async fn nothing_is_concluded_from_a_log_that_the_store_fails_to_give() {
     std::os::unix::fs::symlink(&chunk, &chunk).unwrap();
     assert!(store.plugin("why nightly").await.failure().contains("the store is unavailable"));
     let page = ViewerRequest::parse("lines", "namespace=ml&collection=nightly&before=10").unwrap();
-    let refusal = page.answer(&QueryService::new(store.archive_writer.archive())).await.err().unwrap();
+    let queries = QueryService::new(store.archive_writer.archive());
+    let refusal = page.answer(&queries, logcollection_server::viewer::Basis::Store, "test").await.err().unwrap();
     assert!(refusal.store_unavailable, "{refusal}");
 
     let (failures, snapshot) = (store.failed_requests.load(Ordering::Relaxed), run.snapshot());

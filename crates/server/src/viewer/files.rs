@@ -18,23 +18,40 @@ macro_rules! assets {
 }
 
 const PAGE: &str = include_str!("assets/index.html");
-const ASSETS: &[(&str, &str)] = &assets![
+/// The style sheets are in the order in which they apply.
+pub(super) const ASSETS: &[(&str, &str)] = &assets![
+    "base.css",
+    "list.css",
+    "run.css",
+    "log.css",
     "address.js",
     "api.js",
-    "base.css",
+    "bars.js",
     "buffer.js",
+    "choice.js",
     "dom.js",
+    "download.js",
+    "failures.js",
+    "feed.js",
+    "filters.js",
     "format.js",
+    "gaps.js",
+    "grep.js",
     "icon.svg",
     "lanes.js",
-    "lists.js",
-    "log.css",
+    "list.js",
     "main.js",
     "pane.js",
     "rail.js",
+    "report.js",
     "row.js",
-    "run.css",
     "run.js",
+    "selection.js",
+    "series.js",
+    "session.js",
+    "state.js",
+    "table.js",
+    "tally.js",
     "timeline.js",
     "toolbar.js",
     "verdict.js",
@@ -43,12 +60,7 @@ const ASSETS: &[(&str, &str)] = &assets![
 
 pub fn files<State: Clone + Send + Sync + 'static>() -> Router<State> {
     let file = |name: &str, text: &'static str| {
-        let content_type = match name.rsplit('.').next() {
-            Some("js") => "text/javascript; charset=utf-8",
-            Some("css") => "text/css; charset=utf-8",
-            Some("svg") => "image/svg+xml",
-            _ => "text/html; charset=utf-8",
-        };
+        let content_type = content_type(name);
         get(async move || (headers(content_type), [(header::CACHE_CONTROL, "no-cache")], text))
     };
     // Relative, so that it also holds under a proxy's prefix.
@@ -57,6 +69,15 @@ pub fn files<State: Clone + Send + Sync + 'static>() -> Router<State> {
     });
     let router = Router::new().route("/", to_page.clone()).route("/ui", to_page).route(PAGE_PATH, file("", PAGE));
     ASSETS.iter().fold(router, |router, (name, text)| router.route(&format!("{PAGE_PATH}{name}"), file(name, text)))
+}
+
+pub(super) fn content_type(name: &str) -> &'static str {
+    match name.rsplit('.').next() {
+        Some("js") => "text/javascript; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/html; charset=utf-8",
+    }
 }
 
 pub(super) fn headers(content_type: &'static str) -> [(HeaderName, &'static str); 5] {

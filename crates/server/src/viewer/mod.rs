@@ -2,33 +2,40 @@
 //!
 //! Only the page's address is public. Its requests are not part of the read API, and may change in any release.
 
+mod comparison;
+mod download;
 mod files;
 mod lines;
 mod overview;
+mod report;
 
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-pub use files::{PAGE_PATH, files};
+use jiff::Timestamp;
+use logcollection_api::FailureClass;
+use logcollection_query::{Listing, Problem, QueryService, Reason, RunQuery, RunRow, Scope, StreamSelector};
 use serde::{Deserialize, Serialize};
 
-use self::lines::Paging;
+use self::comparison::Pair;
+pub use self::files::{PAGE_PATH, files};
+use self::lines::{MergedLog, Paging};
+pub use self::report::report;
 use crate::route::{check_names, decode};
-use logcollection_query::{Problem, QueryService, Reason, RunQuery, RunRow, RunSelector, Scope, StreamSelector};
 
 /// The plugin's page may ask an operator of another release. Raise the number when they would misunderstand each other.
-pub const DATA_ROUTE: &str = "/ui/data/1/{topic}";
+pub const DATA_ROUTE: &str = "/ui/data/2/{topic}";
+const MAX_LISTED_RUNS: usize = 5000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "camelCase")]
-enum Topic {
-    Collections,
-    Runs,
-    /// The runs of this name or UID, newest first, each in the collection that has its logs.
-    Holders,
-    Overview,
+enum Question {
+    Runs(RunQuery),
+    /// With the version that the page has.
+    Overview(Option<String>),
     Why,
-    Lines,
+    Comparison(Pair),
+    Lines(Paging),
+    Count(Paging),
+    Download(download::Place),
 }
 
 #[derive(Deserialize)]
@@ -37,7 +44,6 @@ struct Place {
     #[serde(rename = "namespaceUID")]
     namespace_uid: Option<String>,
     collection: Option<String>,
-    /// The version of the overview that the page has.
     #[serde(rename = "knownVersion")]
     known_version: Option<String>,
 }
@@ -48,10 +54,18 @@ pub struct ViewerRequest {
     pub scope: Scope,
     /// The path and query that ask an operator the same.
     pub url: String,
-    topic: Topic,
+    question: Question,
     selector: StreamSelector,
-    paging: Paging,
-    known_version: Option<String>,
+}
+
+/// What an answer rests on.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Basis {
+    /// The operator that watches the run.
+    Operator,
+    /// The store alone, which cannot tell whether anyone still writes to it.
+    Store,
 }
 
 /// JSON for the page.
@@ -60,73 +74,99 @@ pub struct ViewerResponse(pub Bytes);
 impl ViewerRequest {
     pub fn parse(topic: &str, query: &str) -> Result<Self, Problem> {
         let url = format!("{}?{query}", DATA_ROUTE.replace("{topic}", topic));
-        let topic = serde_json::from_value(topic.into()).map_err(|error| Reason::NoSuchRoute.because(error))?;
         let Place { namespace, namespace_uid, collection, known_version } = decode(query)?;
-        let scope = Scope { namespace, namespace_uid, name: collection };
+        let question = match topic {
+            "runs" => {
+                let query = decode::<RunQuery>(query)?;
+                Question::Runs(RunQuery { limit: query.limit.into_iter().chain([MAX_LISTED_RUNS]).min(), ..query })
+            }
+            "overview" => Question::Overview(known_version),
+            "why" => Question::Why,
+            "comparison" => Question::Comparison(decode(query)?),
+            "lines" => Question::Lines(decode(query)?),
+            "count" => Question::Count(decode(query)?),
+            "download" => Question::Download(decode(query)?),
+            _ => return Err(Reason::NoSuchRoute.because(format!("the viewer has no topic {topic:.40}"))),
+        };
+        let mut scope = Scope { namespace, namespace_uid, name: collection };
         check_names(&scope)?;
-        if !matches!(topic, Topic::Collections | Topic::Holders) && (scope.namespace.is_none() || scope.name.is_none())
-        {
+        if !matches!(question, Question::Runs(_)) && (scope.namespace.is_none() || scope.name.is_none()) {
             return Err(Reason::BadRequest.because("the address must name a namespace and a collection"));
         }
-        Ok(Self { scope, url, topic, selector: decode(query)?, paging: decode(query)?, known_version })
+        if let Question::Comparison(pair) = &question {
+            scope.name = pair.only_collection();
+        }
+        Ok(Self { scope, url, question, selector: decode(query)? })
+    }
+
+    /// The runs that it asks for, if they are those of every namespace that the asker may read.
+    pub fn across_namespaces(&self) -> Option<&RunQuery> {
+        match &self.question {
+            Question::Runs(query) if self.scope.namespace.is_none() => Some(query),
+            _ => None,
+        }
     }
 
     /// Whether the answer waits for the run to change.
     pub fn waits(&self) -> bool {
-        self.topic == Topic::Overview && self.known_version.is_some()
+        matches!(self.question, Question::Overview(Some(_)))
     }
 
     /// Whether answering runs patterns over lines.
     pub(crate) fn is_costly(&self) -> bool {
-        self.topic == Topic::Why || self.paging.search.is_some()
+        match &self.question {
+            Question::Why | Question::Comparison(_) | Question::Count(_) => true,
+            Question::Lines(paging) => paging.search.is_some(),
+            Question::Runs(_) | Question::Overview(_) | Question::Download(_) => false,
+        }
     }
 
     /// The most bytes of logs that answering holds at once, by estimate.
     pub(crate) fn memory(&self) -> u64 {
-        if self.topic == Topic::Lines { lines::MEMORY } else { 0 }
+        let reads_lines = matches!(self.question, Question::Lines(_) | Question::Count(_) | Question::Download(_));
+        if reads_lines { lines::MEMORY } else { 0 }
     }
 
-    pub async fn answer(&self, queries: &QueryService) -> Result<ViewerResponse, Problem> {
-        let Self { scope, selector, paging, .. } = self;
-        match self.topic {
-            Topic::Collections => ViewerResponse::of(&queries.collections(scope).await?),
-            Topic::Runs => ViewerResponse::of(&queries.runs(scope, &RunSelector::default()).await?),
-            Topic::Holders => {
-                let run = Some(selector.run.clone().unwrap_or_default());
-                let holders = queries.find(scope, &RunQuery { run, ..RunQuery::default() }).await?.items;
-                ViewerResponse::of(&Vec::from_iter(holders.into_iter().map(Holder::from)))
-            }
-            Topic::Why => ViewerResponse::of(&queries.why(scope, selector).await?),
-            Topic::Overview => ViewerResponse::of(&match &self.known_version {
-                Some(known) => overview::after_change(queries, scope, selector, known).await?,
-                None => overview::current(queries, scope, selector).await?,
+    /// `tenant` is whose share of the processors a search takes.
+    pub async fn answer(self, queries: &QueryService, basis: Basis, tenant: &str) -> Result<ViewerResponse, Problem> {
+        let (scope, selector) = (&self.scope, &self.selector);
+        let run = async || Ok::<_, Problem>(queries.newest(scope, selector).await?.run);
+        let log = |run, paging| MergedLog::new(queries.archive(), run, selector, paging, tenant);
+        match self.question {
+            Question::Runs(query) => ViewerResponse::of_runs(queries.find(scope, &query).await?, basis),
+            Question::Why => ViewerResponse::of(&queries.why(scope, selector).await?),
+            Question::Comparison(pair) => ViewerResponse::of(&pair.compare(queries, scope).await?),
+            Question::Overview(known) => ViewerResponse::of(&match known {
+                Some(known) => overview::after_change(queries, scope, selector, basis, &known).await?,
+                None => overview::current(queries, scope, selector, basis).await?,
             }),
-            Topic::Lines => {
-                let run = queries.newest(scope, selector).await?.run;
-                ViewerResponse::of(&lines::page(queries.archive(), &run, selector, paging).await?)
+            Question::Lines(ref paging) => ViewerResponse::of(&lines::page(&log(run().await?, paging)?, paging).await?),
+            Question::Count(ref paging) => {
+                ViewerResponse::of(&lines::count(&log(run().await?, paging)?, paging).await?)
+            }
+            Question::Download(place) => {
+                ViewerResponse::of(&download::part(queries.archive(), &*run().await?, place).await?)
             }
         }
-    }
-}
-
-#[derive(Serialize)]
-struct Holder {
-    namespace: String,
-    #[serde(rename = "namespaceUID")]
-    namespace_uid: String,
-    collection: String,
-    run: String,
-}
-
-impl From<RunRow> for Holder {
-    fn from(RunRow { namespace, namespace_uid, collection, uid, .. }: RunRow) -> Self {
-        Self { namespace, namespace_uid, collection, run: uid }
     }
 }
 
 impl ViewerResponse {
     fn of(value: &impl Serialize) -> Result<Self, Problem> {
         Ok(Self(serde_json::to_vec(value).map_err(|error| Reason::Unavailable.because(error))?.into()))
+    }
+
+    pub fn of_runs(listing: Listing<RunRow>, basis: Basis) -> Result<Self, Problem> {
+        #[derive(Serialize)]
+        struct Runs {
+            #[serde(flatten)]
+            listing: Listing<RunRow>,
+            basis: Basis,
+            now: Timestamp,
+            /// What runs can be filtered by.
+            classes: &'static [FailureClass],
+        }
+        Self::of(&Runs { listing, basis, now: Timestamp::now(), classes: &FailureClass::ALL })
     }
 }
 

@@ -9,8 +9,9 @@ use logcollection_archive::{Run, Stream};
 use serde::Serialize;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use logcollection_query::short_id;
+use super::Basis;
 use logcollection_query::{ChosenRun, PROVISIONAL, Problem, QueryService, RunRow, Scope, StreamRow, StreamSelector};
+use logcollection_query::{is_folded, short_id};
 
 /// Short enough that a page loses access about when its token does, and that its clock moves on.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
@@ -23,6 +24,7 @@ pub struct Overview {
     pods: Vec<PodView>,
     streams: Vec<StreamView>,
     errors: Vec<String>,
+    basis: Basis,
     /// The time by our clock, which is nearer the cluster's than a browser's may be.
     now: Timestamp,
     /// A hash of all the rest but `now`.
@@ -54,11 +56,20 @@ struct StreamView {
     started: Option<Timestamp>,
     ended: Option<Timestamp>,
     exit_reason: Option<String>,
+    /// It is Argo's executor, which is left out unless it is asked for.
+    folded: bool,
+    /// How many records it has. Unlike `lines`, this shows that an unfinished line has grown.
+    records: u64,
 }
 
-pub async fn current(queries: &QueryService, scope: &Scope, selector: &StreamSelector) -> Result<Overview, Problem> {
+pub async fn current(
+    queries: &QueryService,
+    scope: &Scope,
+    selector: &StreamSelector,
+    basis: Basis,
+) -> Result<Overview, Problem> {
     let ChosenRun { run, errors } = queries.newest(scope, selector).await?;
-    Ok(Overview::new(&run, errors))
+    Ok(Overview::new(&run, errors, basis))
 }
 
 /// Waits a while for the overview to differ from the known version, and then gives it either way.
@@ -66,17 +77,18 @@ pub async fn after_change(
     queries: &QueryService,
     scope: &Scope,
     selector: &StreamSelector,
+    basis: Basis,
     known_version: &str,
 ) -> Result<Overview, Problem> {
     let (ChosenRun { run, errors }, mut subscription) = queries.subscribe(scope, selector).await?;
-    let (mut overview, deadline) = (Overview::new(&run, errors.clone()), Instant::now() + LONGEST_WAIT);
+    let (mut overview, deadline) = (Overview::new(&run, errors.clone(), basis), Instant::now() + LONGEST_WAIT);
     drop(run);
     // A run that was removed or has moved is left to the next request.
     while overview.version == known_version
         && Instant::now() < deadline
         && let Ok(Ok(Some(change))) = timeout_at(deadline, subscription.next()).await
     {
-        overview = Overview::new(&change.run, errors.clone());
+        overview = Overview::new(&change.run, errors.clone(), basis);
         if overview.version == known_version {
             sleep(MIN_INTERVAL).await;
         }
@@ -85,14 +97,14 @@ pub async fn after_change(
 }
 
 impl Overview {
-    fn new(run: &Run, mut errors: Vec<String>) -> Self {
+    fn new(run: &Run, mut errors: Vec<String>, basis: Basis) -> Self {
         errors.extend(run.is_provisional().then(|| PROVISIONAL.to_owned()));
         let pods = run.facts().pod_records().into_iter().map(PodView::new).collect();
         let streams = run.streams().iter().map(|stream| StreamView::new(run, stream)).collect();
         let run = RunRow::new(&run.summary());
         let mut hasher = DefaultHasher::new();
         serde_json::to_vec(&(&run, &pods, &streams, &errors)).unwrap_or_default().hash(&mut hasher);
-        Self { run, pods, streams, errors, now: Timestamp::now(), version: format!("{:x}", hasher.finish()) }
+        Self { run, pods, streams, errors, basis, now: Timestamp::now(), version: format!("{:x}", hasher.finish()) }
     }
 }
 
@@ -133,6 +145,8 @@ impl StreamView {
             row: StreamRow::new(run, stream),
             started: started.or(running_since),
             ended: exit.and_then(|exit| exit.finished_at),
+            folded: is_folded(run, stream),
+            records: run.records(&stream.key),
             exit_reason: exit.and_then(|exit| exit.reason.clone()),
         }
     }

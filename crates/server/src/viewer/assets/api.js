@@ -1,15 +1,19 @@
 // Asks the server. The types are those of its Rust structs, as far as the page uses them.
 
-import { remembered } from "./dom.js";
+import { credentials, onUnauthenticated } from "./session.js";
 
 /**
  * @typedef {{runs: number, pods: number, lines: number, bytes: number, gaps: number, inconsistencies: number}} Totals
- * @typedef {{namespace: string, namespaceUID: string, name: string, outcome: string, totals: Totals}} Listed
- * @typedef {Listed & {newestRun: string, lastOutput: string | null}} Collection
  * @typedef {{reason: string, pod: string | null, podUID: string | null, message: string}} Inconsistency
- * @typedef {Listed & {uid: string, kind: string, attempts: number, created: string | null, ended: string | null,
- *   firstFailure: {pod: string, exitCode: number | null, reason: string | null} | null,
+ * @typedef {{reason: string, since: string, pods: string[], message: string}} Stuck
+ * @typedef {{pod: string, attempt: number, exitCode: number | null, reason: string | null, cause: string | null,
+ *   class: string | null, node: string | null}} FirstFailure
+ * @typedef {{namespace: string, namespaceUID: string, collection: string, name: string, uid: string, kind: string,
+ *   series: string, outcome: string, released: boolean, totals: Totals, attempts: number, created: string | null,
+ *   ended: string | null, lastOutput: string | null, firstFailure: FirstFailure | null, stuck: Stuck | null,
  *   inconsistencies: Inconsistency[]}} Run
+ * @typedef {"operator" | "store"} Basis
+ * @typedef {{items: Run[], errors: string[], basis: Basis, now: string, classes: string[]}} Runs
  * @typedef {{reason: string, after: string | null, before: string | null}} Gap
  * @typedef {{workload: string, step: string | null, role: string | null, index: number | null, attempt: number,
  *   childAttempt: number | null}} Placement
@@ -17,9 +21,11 @@ import { remembered } from "./dom.js";
  *   reason: string | null, deleted: boolean, troubled: boolean,
  *   events: {reason: string, message: string, time?: string | null}[]}} Pod
  * @typedef {Placement & {id: string, pod: string, podUID: string, container: string, main: boolean, restart: number,
- *   state: string, exitCode: number | null, exitReason: string | null, lines: number, gaps: Gap[],
- *   started: string | null, ended: string | null, firstOutput: string | null, lastOutput: string | null}} Stream
- * @typedef {{run: Run, pods: Pod[], streams: Stream[], errors: string[], now: string, version: string}} Overview
+ *   stepPath?: string[], state: string, exitCode: number | null, exitReason: string | null, lines: number,
+ *   records: number, bytes: number, folded: boolean, gaps: Gap[], started: string | null, ended: string | null,
+ *   firstOutput: string | null, lastOutput: string | null}} Stream
+ * @typedef {{run: Run, pods: Pod[], streams: Stream[], errors: string[], basis: Basis, now: string,
+ *   version: string}} Overview
  *
  * @typedef {{pod: string, podUID: string, container: string | null, restart: number, node: string | null,
  *   rank: number | null, time: string | null, exitCode: number | null, description: string, message: string | null,
@@ -28,21 +34,29 @@ import { remembered } from "./dom.js";
  *   firstFailure: Failure | null, certainty: string | null, explanation: string | null, alsoFailed: Failure[],
  *   consequences: Failure[], limits: {pod: string | null, message: string}[]}} Try
  * @typedef {{summary: string, attempts: Try[], recurring: {what: string, value: string, attempts: number[]}[],
- *   errors: string[]}} Why
+ *   stuck: Stuck | null, errors: string[]}} Why
+ *
+ * @typedef {{image: string, digest: string | null}} Image
+ * @typedef {{text: string, count: number, pod: string, container: string, time: string}} LineKind
+ * @typedef {{run: Run, other: Run, images: {container: string, run: Image[], other: Image[]}[], newNodes: string[],
+ *   goneNodes: string[], steps: {step: string, runSeconds: number | null, otherSeconds: number | null}[],
+ *   newLines: LineKind[], goneLines: LineKind[], allLines: boolean, errors: string[]}} Comparison
  *
  * @typedef {number | [number, number, number]} Colour
  * @typedef {{text: string, colour?: Colour, background?: Colour, bold?: true, dim?: true, italic?: true,
  *   underline?: true, inverse?: true, matches?: true}} Span
- * @typedef {{key: string, id: string, position: number, line: number, time: string, spans: Span[], last?: true,
- *   gapsBefore?: Gap[], gapsAfter?: Gap[]}} Row
+ * @typedef {{key: string, id: string, position: number, line: number, records: number, time: string, spans: Span[],
+ *   omitted?: number, last?: true, gapsBefore?: Gap[], gapsAfter?: Gap[]}} Row
  * @typedef {{rows: Row[], place: string, from: string, to: string, atStart: boolean, atEnd: boolean, total: number,
  *   covered: [number, number], folded: number, errors: string[]}} Page
+ * @typedef {{count: number, first: Row[], to: string, atEnd: boolean, share: number, errors: string[]}} Count
  *
- * @typedef {{collections: {items: Collection[], errors: string[]}, runs: {items: Run[], errors: string[]},
- *   holders: {namespace: string, namespaceUID: string, collection: string, run: string}[],
- *   overview: Overview, why: Why, lines: Page}} Answers
+ * @typedef {{runs: Runs, overview: Overview, why: Why, comparison: Comparison, lines: Page, count: Count,
+ *   download: {base64: string, next: number | null}}} Answers
  * @typedef {Record<string, string | number | boolean | undefined>} Query
  */
+
+const RETRY_PAUSE = 2000;
 
 export class Refusal extends Error {
   /** @param {string} reason As in the read API. @param {string} message */
@@ -55,9 +69,6 @@ export class Refusal extends Error {
 /** @param {unknown} error */
 export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
 
-/** Whether asking again may help. @param {unknown} error */
-export const isPassing = (error) => error instanceof Refusal && ["Busy", "Unavailable"].includes(error.reason);
-
 /**
  * @template {keyof Answers} Topic
  * @param {Topic} topic @param {Query} query @param {AbortSignal} signal
@@ -65,11 +76,10 @@ export const isPassing = (error) => error instanceof Refusal && ["Busy", "Unavai
  */
 export async function ask(topic, query, signal) {
   const given = Object.entries(query).flatMap(([name, value]) => (value === undefined ? [] : [[name, `${value}`]]));
-  const key = remembered.get("key");
-  /** @type {Record<string, string>} */
-  const headers = key ? { "X-LogCollection-Key": key } : {};
-  const url = `data/1/${topic}?${new URLSearchParams(given)}`;
-  const response = await fetch(url, { headers, signal }).catch(() => null);
+  const send = () =>
+    fetch(`data/2/${topic}?${new URLSearchParams(given)}`, { headers: credentials, signal }).catch(() => null);
+  let response = await send();
+  if (response?.status === 401 && (await onUnauthenticated(response))) response = await send();
   const body = await response?.json().catch(() => null);
   signal.throwIfAborted();
   if (response?.ok && body) return body;
@@ -78,11 +88,29 @@ export async function ask(topic, query, signal) {
   throw new Refusal("Unavailable", `${what}. It may have stopped, or your login may have ended.`);
 }
 
+/**
+ * Asks again for as long as that may help.
+ * @template {keyof Answers} Topic
+ * @param {Topic} topic @param {Query} query @param {AbortSignal} signal @param {(problem: string) => void} waiting
+ * @returns {Promise<Answers[Topic]>}
+ */
+export async function askUntilAnswered(topic, query, signal, waiting) {
+  for (;;) {
+    try {
+      return await ask(topic, query, signal);
+    } catch (error) {
+      if (!(error instanceof Refusal && ["Busy", "Unavailable"].includes(error.reason))) throw error;
+      waiting(error.message);
+      await pause(RETRY_PAUSE, signal);
+    }
+  }
+}
+
 /** Waits, and then for as long as the tab is hidden. @param {number} milliseconds @param {AbortSignal} signal */
 export async function pause(milliseconds, signal) {
   await new Promise((resolve) => setTimeout(resolve, milliseconds));
-  while (document.hidden) {
-    await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true, signal }));
+  while (document.hidden && !signal.aborted) {
+    await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
   }
   signal.throwIfAborted();
 }

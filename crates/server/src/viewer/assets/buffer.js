@@ -48,7 +48,7 @@ export function trimmed(held, near) {
   };
 }
 
-/** The index of the first row at or after the key. @param {import("./api.js").Row[]} rows @param {string} key */
+/** The index of the first row at or after the key. @param {{key: string}[]} rows @param {string} key */
 export function indexAt(rows, key) {
   let [low, high] = [0, rows.length];
   while (low < high) {

@@ -30,7 +30,7 @@ export function day(time) {
   return `${date.getFullYear()}-${padded(date.getMonth() + 1)}-${padded(date.getDate())}`;
 }
 
-/** @param {string | null} time */
+/** @param {string | number | null} time */
 export const moment = (time) => (time ? `${day(time)} ${clock(time)}` : "");
 
 /** @param {number} milliseconds */
@@ -48,8 +48,17 @@ export const attemptName = ({ attempt, childAttempt }) => `attempt ${attempt}${c
 /** A pod's place in its job, such as `worker 3`, if it has one. @param {import("./api.js").Placement} placed */
 export const slotName = ({ role, index }) => (role || index !== null ? `${role ?? "index"} ${index ?? ""}`.trim() : "");
 
-/** @param {import("./api.js").Gap} gap */
-export function gapText({ reason, after, before }) {
-  const parts = [after && `after ${moment(after)}`, before && `before ${moment(before)}`].filter(Boolean);
-  return `Gap (${reason}): output may be missing ${parts.join(", ")}`.trim();
+/**
+ * Reads `2026-03-01 03:10`, with or without a zone, or `03:10:05` on whichever day brings it nearest to `near`.
+ * @param {string} text @param {number} near @returns {string | undefined}
+ */
+export function parseTime(text, near) {
+  const parts = text
+    .trim()
+    .match(/^(\d{4}-\d\d-\d\d)?[T ]*(?:(\d\d?)(:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:\d\d)?)?$/i);
+  if (!parts?.[0]) return undefined;
+  const [, date, hour = "0", rest = ":00", zone = ""] = parts;
+  const days = date ? [date] : [-1, 0, 1].map((shift) => day(near + shift * 86400e3));
+  const times = days.map((day) => Date.parse(`${day}T${hour.padStart(2, "0")}${rest}${zone.toUpperCase()}`));
+  return new Date(times.sort((a, b) => Math.abs(a - near) - Math.abs(b - near))[0]).toJSON() ?? undefined;
 }

@@ -1,58 +1,55 @@
 // Shows the page that the address names.
 
-import { current, go, href, note, placeOf } from "./address.js";
+import { addressOf, current, followedLink, go, href, note, placeOf } from "./address.js";
 import { ask, messageOf } from "./api.js";
 import { el, fill, find, problems, remembered } from "./dom.js";
-import { collectionsPage, runsPage } from "./lists.js";
+import { ListPage } from "./list.js";
 import { RunPage } from "./run.js";
+import { showPerson, takeKey } from "./session.js";
 
 /** @typedef {import("./address.js").Address} Address */
 
 const [main, keys] = [find("main"), /** @type {HTMLDialogElement} */ (find("#keys"))];
 let leaving = new AbortController();
-/** @type {RunPage | undefined} */
-let runPage;
+/** @type {RunPage | ListPage | undefined} */
+let page;
 
 async function show() {
   takeKey();
   let address = current();
-  if (runPage?.isAt(address)) return runPage.show(address);
+  if (!(page instanceof RunPage && page.isAt(address))) showTrail(address);
+  if (page?.isAt(address)) return page.show(address);
   leaving.abort();
-  const { signal } = (leaving = new AbortController());
-  runPage = undefined;
-  showTrail(address);
+  leaving = new AbortController();
+  const { signal } = leaving;
+  page = undefined;
   fill(find("#facts"));
   fill(main, el("p", { class: "empty" }, "Loading…"));
+  if (ListPage.shows(address)) {
+    page = new ListPage(main, signal);
+    return page.show(address);
+  }
   try {
-    if (address.run && !address.collection) note((address = await withCollection(address, signal)));
-    if (!address.collection) return fill(main, await collectionsPage(address, signal));
-    if (address.run === "*") return fill(main, await runsPage(address, signal));
+    if (!address.collection) address = await withCollection(address, signal);
     const overview = await ask("overview", placeOf(address), signal);
     // A link should lead to this run also when there is a newer one.
-    note((address = { ...address, run: overview.run.uid }));
-    showTrail(address, overview.run.name);
-    runPage = new RunPage(main, address, overview, signal);
-    runPage.show(address);
+    address = { ...address, run: overview.run.uid };
+    note(address);
+    showTrail({ namespace: address.namespace }, overview.run.name);
+    page = new RunPage(main, address, overview, signal);
+    page.show(address);
   } catch (error) {
     if (!signal.aborted) fill(main, el("div", { class: "list" }, ...problems([messageOf(error)])));
   }
 }
 
-/** The plugin's key leaves the address at once, so that no link holds it. */
-function takeKey() {
-  const key = new URLSearchParams(location.hash.slice(1)).get("key");
-  if (!key) return;
-  remembered.set("key", key);
-  note(current());
-}
-
 /** Argo's links know a run, but not what collects it. @param {Address} address @param {AbortSignal} signal */
 async function withCollection(address, signal) {
-  const [holder] = await ask("holders", placeOf(address), signal);
-  if (holder) return { ...address, ...holder };
-  const place = address.namespace ? `namespace ${address.namespace}` : "any namespace";
+  const [run] = (await ask("runs", placeOf(address), signal)).items;
+  if (run) return { ...address, ...addressOf(run) };
+  const place = address.namespace ? `namespace ${address.namespace}` : "any namespace that you may read";
   throw new Error(
-    `No collection in ${place} holds a run with the name or UID ${address.run}. None names it, or it has expired.`,
+    `No run with the name or UID ${address.run} is stored in ${place}. It was not collected, or it has expired.`,
   );
 }
 
@@ -84,21 +81,22 @@ find("#theme").addEventListener("click", () => {
 find("#help").addEventListener("click", () => keys.showModal());
 
 document.addEventListener("click", (event) => {
-  const link = event.target instanceof Element && event.target.closest("a");
-  if (!link || event.defaultPrevented || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  const address = followedLink(event);
+  if (!address) return;
   event.preventDefault();
-  go(Object.fromEntries(new URL(link.href).searchParams));
+  go(address);
 });
 
 document.addEventListener("keydown", (event) => {
-  const typing = event.target instanceof Element && event.target.matches("input, select");
-  if (typing || keys.open || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
+  const isBusy = (event.target instanceof Element && event.target.matches("input, select")) || find("dialog[open]");
+  if (isBusy || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "?") keys.showModal();
   else if (event.key === "/" && main.querySelector("input")) main.querySelector("input")?.select();
-  else if (!runPage?.press(event.key)) return;
+  else if (!(page instanceof RunPage && page.press(event.key))) return;
   event.preventDefault();
 });
 
 addEventListener("popstate", show);
 setTheme(remembered.get("theme"));
 show();
+showPerson(find("#person"));

@@ -1,115 +1,171 @@
-// The log pane: decides what to fetch as the reader scrolls, jumps, searches and follows.
+// The log pane: where the reader is in the log, what is marked, and what that is called.
 
-import { choiceOf, current, go, href, note, placeOf } from "./address.js";
-import { ask, isPassing, messageOf, pause } from "./api.js";
-import { capacity, indexAt, joined, trimmed } from "./buffer.js";
-import { el, fill, problems } from "./dom.js";
+import { choiceOf, current, followedLink, go, href, note, placeOf } from "./address.js";
+import { ask, messageOf } from "./api.js";
+import { indexAt } from "./buffer.js";
+import { shownStreams, sourcesOf, streamIdOf } from "./choice.js";
+import { button, caveat, el, problems, update } from "./dom.js";
+import { Feed } from "./feed.js";
 import { count, number } from "./format.js";
+import { absenceText, lossText, showGaps } from "./gaps.js";
 import { Rail } from "./rail.js";
-import { drawRow, looks, sourcesOf, streamId } from "./row.js";
+import { drawRow, looks, setColumns } from "./row.js";
+import { copy, fetchExcerpt, heldExcerpt, selectedExtent } from "./selection.js";
+import { isLive } from "./state.js";
+import { Tally } from "./tally.js";
 import { Viewport } from "./viewport.js";
 
 /** @typedef {import("./address.js").Address} Address */
-/** @typedef {import("./api.js").Page} Page */
+/** @typedef {import("./api.js").Overview} Overview */
 /** @typedef {import("./api.js").Query} Query */
+/** @typedef {import("./api.js").Row} Row */
+/** @typedef {{spot: import("./viewport.js").Spot, marked: string | undefined}} Position What Back returns to. */
 
-/** In rows: a jump's page, a page fetched ahead, and how few may be left on a side before one is. */
-const [JUMP, AHEAD, RESERVE] = [150, 1000, 600];
-const RETRY_PAUSE = 2000;
+/** Browsers limit how often the history may be written. */
+const SAVE_PAUSE = 300;
 
 export class Pane {
-  /** @type {Address} Without `line`. */
+  /** @type {Address} Without `line` and `time`. */
   #address = {};
-  /** Only matches are shown. */
-  #filter = false;
-  /** How many lines of Argo's executor are left out. */
-  folded = 0;
-  /** @type {string | undefined} */
-  #linked;
-  /** @type {Page | undefined} */
-  #held;
-  /** @type {Map<string, import("./row.js").Source>} */
+  /** @type {Map<string, import("./choice.js").Source>} */
   #sources = new Map();
-  /** @type {import("./api.js").Row | undefined} */
-  #marked;
-  /** Fetching is one task at a time, and a jump ends the one before. */
-  #task = new AbortController();
-  #busy = false;
-  /** More was stored since the end was last fetched. */
-  #behind = false;
+  /** @type {import("./api.js").Stream[]} */
+  #shown = [];
+  /** @type {{subject: string, tally: Tally, stopping: AbortController} | undefined} */
+  #search;
   #wasAtBottom = false;
   #stored = "";
   #remark = "";
-  #failure = "";
+  #complaint = "";
+  #saving = 0;
   #signal;
   #changed;
+  /** @type {Viewport} */
   #viewport = new Viewport({
-    looks: (row) => looks(row, this.#sources.get(streamId(row))),
-    draw: (row) => drawRow(row, this.#sources.get(streamId(row)), this.#address),
+    looks: (row) => looks(row, this.#sources.get(streamIdOf(row.id))),
+    draw: (row) => drawRow(row, this.#sources.get(streamIdOf(row.id)), this.#address, this.showsOnlyMatches),
   });
+  /** @type {Feed} */
+  #feed;
   #rail = new Rail((share) => this.#jumpTo(share));
   #notices = el("div", { class: "notices" });
   #empty = el("p", { class: "empty" });
   element = el("div", { class: "pane" }, this.#notices, this.#viewport.element, this.#rail.element, this.#empty);
-  live = false;
-  following = false;
+  overview;
+  /** @type {Row | undefined} */
+  marked;
   /** The reader has not moved in the log. */
   untouched = true;
   status = "";
 
-  /** @param {AbortSignal} signal @param {() => void} changed Called when a public field may have changed. */
-  constructor(signal, changed) {
+  /** @param {Overview} overview @param {AbortSignal} signal @param {() => void} changed Called when a public field may have changed. */
+  constructor(overview, signal, changed) {
+    this.overview = overview;
     this.#signal = signal;
     this.#changed = changed;
+    this.#feed = new Feed(this.#viewport, signal, () => this.#report());
     const { element } = this.#viewport;
     element.addEventListener("scroll", () => this.#scrolled(), { passive: true });
     element.addEventListener("click", (event) => this.#clicked(event));
+    element.addEventListener("keydown", (event) => {
+      if (event.key !== "a" || !(event.ctrlKey || event.metaKey)) return;
+      event.preventDefault();
+      this.#viewport.selectAll();
+    });
     for (const type of ["wheel", "pointerdown", "keydown"]) {
       this.element.addEventListener(type, () => (this.untouched = false), { passive: true });
     }
-    const resizing = new ResizeObserver(() => this.#held && this.#take(this.#held));
+    document.addEventListener("selectionchange", () => this.following && this.selected && this.toggleFollow(), {
+      signal,
+    });
+    document.addEventListener("copy", (event) => this.#copy(event), { signal });
+    addEventListener("leave", () => this.#save(), { signal });
+    const resizing = new ResizeObserver(() => this.#feed.held && this.#feed.take(this.#feed.held));
     resizing.observe(element);
-    signal.addEventListener("abort", () => (resizing.disconnect(), this.#task.abort()));
+    signal.addEventListener("abort", () => {
+      resizing.disconnect();
+      clearTimeout(this.#saving);
+    });
+  }
+
+  get following() {
+    return this.#feed.following;
+  }
+
+  get showsOnlyMatches() {
+    return !!this.#feed.subject.filter;
+  }
+
+  /** How many lines of Argo's executor are left out. */
+  get folded() {
+    return this.#feed.held?.folded ?? 0;
+  }
+
+  get selected() {
+    return selectedExtent(this.#viewport);
+  }
+
+  /** Of the line that the reader is at, in milliseconds. */
+  get time() {
+    return Date.parse(this.#feed.held?.rows[this.#viewport.visible[0]]?.time ?? this.overview.now);
   }
 
   focus() {
     this.#viewport.element.focus({ preventScroll: true });
   }
 
-  /** @param {Address} address */
-  show({ line, ...address }) {
-    const first = !this.#address.run;
+  /** Unless the address or the history names a place, the reader stays at theirs. @param {Address} address */
+  show({ line, time, ...address }) {
+    const [isFirst, here] = [!this.#address.run, this.#position];
+    const isNewSearch =
+      address.search && (address.search !== this.#address.search || address.regex !== this.#address.regex);
+    const keptOffset =
+      here && here.spot !== "end" && line === this.marked?.id && here.spot.key === here.marked
+        ? here.spot.offset
+        : undefined;
     // A live search starts at the end only for whoever was following.
-    const fromStart = !!address.search && !(first ? this.live : this.following);
-    [this.#address, this.#filter, this.#held] = [address, !!address.search && !line, undefined];
-    this.#linked = line;
-    this.#viewport.clear();
+    const startsAtEnd = isLive(this.overview) && (isFirst || this.following);
+    this.#address = address;
+    const { search, regex, executor } = address;
+    const subject = { ...placeOf(address), ...choiceOf(address), search, regex: !!regex, executor: !!executor };
+    clearTimeout(this.#saving);
+    this.#feed.reset({ ...subject, linked: line, filter: !!search && !line });
+    this.#shown = shownStreams(this.overview.streams, address);
+    this.#startCounting(subject);
     this.#mark(undefined);
-    return this.#jump(line ? { line } : fromStart ? { position: 0 } : {});
+    this.#viewport.element.scrollLeft = 0;
+    /** @type {Position | undefined} */
+    const saved = history.state ?? undefined;
+    if (saved) this.untouched = false;
+    if (saved) return this.#return(saved);
+    if (line || time) return this.#jump(line ? { line } : { time }, keptOffset);
+    if (isNewSearch) return this.#jump(startsAtEnd ? {} : { position: 0 });
+    return here ? this.#return(here) : this.#jump({});
   }
 
-  /** @param {import("./api.js").Stream[]} streams @param {boolean} live */
-  update(streams, live) {
-    const stored = streams.map(({ lines, gaps }) => `${lines} ${gaps.length}`).join();
-    this.#behind ||= stored !== this.#stored;
-    [this.#sources, this.#stored, this.live] = [sourcesOf(streams), stored, live];
-    const widest = (/** @type {(source: import("./row.js").Source) => string} */ text) =>
-      [...this.#sources.values()].reduce((width, source) => Math.max(width, text(source).length), 0);
-    this.element.style.setProperty(
-      "--source-width",
-      `${Math.min(
-        32,
-        widest((source) => source.name),
-      )}ch`,
-    );
-    this.element.style.setProperty("--number-width", `${widest((source) => `${source.stream.lines}`)}ch`);
-    this.element.classList.toggle("single", streams.length === 1);
-    if (this.#held) this.#take(this.#held);
+  /** @param {Overview} overview */
+  update(overview) {
+    const stored = overview.streams.map(({ records, lines, gaps }) => `${records} ${lines} ${gaps.length}`).join();
+    if (stored !== this.#stored) {
+      this.#feed.fallBehind();
+      this.#search?.tally.fallBehind();
+    }
+    [this.overview, this.#stored, this.#sources] = [overview, stored, sourcesOf(overview.streams)];
+    this.#shown = shownStreams(overview.streams, this.#address);
+    setColumns(this.element, [...this.#sources.values()]);
+    if (this.#feed.held) this.#feed.take(this.#feed.held);
+  }
+
+  /** Keeps the reader's line where it is, through a change in the rows' heights. @param {() => void} change */
+  restyle(change) {
+    const spot = this.#position?.spot;
+    change();
+    if (this.#feed.held) this.#feed.take(this.#feed.held, spot);
   }
 
   toggleFollow() {
-    if (!this.following) return void this.#jump({});
-    this.following = false;
+    if (this.following) this.#feed.following = false;
+    else this.#jumpTo(1);
     this.#changed();
   }
 
@@ -120,8 +176,8 @@ export class Pane {
     else if (key === "G" || (key === "End" && inPane)) this.#jumpTo(1);
     else if (key === "j" || key === "k") this.#step(key === "j" ? 1 : -1);
     else if (key === "n" || key === "N") this.nextMatch(key === "n" ? 1 : -1);
-    else if (key === "Enter" && inPane && this.#marked) go({ ...this.#address, line: this.#marked.id });
-    else if (key === "y" && this.#marked) this.#copyLink(this.#marked.id);
+    else if (key === "Enter" && inPane && this.marked) go({ ...this.#address, line: this.marked.id });
+    else if (key === "y" && this.marked) this.#copyLink(this.marked.id);
     else return false;
     this.untouched = false;
     return true;
@@ -129,16 +185,16 @@ export class Pane {
 
   /** @param {1 | -1} direction */
   nextMatch(direction) {
-    if (this.#filter) return this.#step(direction);
-    const from = this.#marked ?? this.#held?.rows[this.#viewport.visible[0]];
+    if (this.showsOnlyMatches) return this.#step(direction);
+    const from = this.marked ?? this.#feed.held?.rows[this.#viewport.visible[0]];
     if (!from || !this.#address.search) return;
-    this.#start(async (signal) => {
-      for (let key = from.key; ;) {
+    this.#feed.start(async (signal) => {
+      for (let key = from.key; ; ) {
         this.#say("Searching…");
-        const page = await this.#fetch({ key, filter: true, [direction > 0 ? "after" : "before"]: 2 }, signal);
+        const page = await this.#feed.fetch({ key, filter: true, [direction > 0 ? "after" : "before"]: 2 }, signal);
         const match = (direction > 0 ? page.rows : page.rows.reverse()).find((row) => row.key !== from.key);
         if (match) {
-          note({ ...current(), line: match.id });
+          note({ ...current(), time: undefined, line: match.id });
           return this.#land({ line: match.id }, signal);
         }
         if (direction > 0 ? page.atEnd : page.atStart)
@@ -148,153 +204,135 @@ export class Pane {
     });
   }
 
+  /** At once, if its rows are held. @param {import("./selection.js").Extent} extent @param {boolean} filter @param {AbortSignal} signal */
+  excerpt(extent, filter, signal) {
+    const { held, subject } = this.#feed;
+    const least = filter ? 0 : (extent.to?.row.position ?? held?.total ?? 0) - (extent.from?.row.position ?? 0);
+    const atOnce = held && filter === this.showsOnlyMatches && heldExcerpt(held, extent);
+    return atOnce || fetchExcerpt(extent, least, (query) => ask("lines", { ...subject, filter, ...query }, signal));
+  }
+
+  /** @param {ClipboardEvent} event */
+  #copy(event) {
+    const { selected } = this;
+    if (!selected) return;
+    this.#complaint = "";
+    copy(event, this.excerpt(selected, this.showsOnlyMatches, this.#signal), (remark) => this.#say(remark)).catch(
+      (error) => {
+        this.#complaint = messageOf(error);
+        this.#say("");
+      },
+    );
+  }
+
+  /** @returns {Position | undefined} */
+  get #position() {
+    if (!this.#feed.held?.rows.length) return undefined;
+    return { spot: this.following ? "end" : this.#viewport.anchor, marked: this.marked?.key };
+  }
+
+  #save() {
+    clearTimeout(this.#saving);
+    // Whoever has not moved is better served by the address, which may yet lead to a failure.
+    if (this.#position && !this.untouched) history.replaceState(this.#position, "");
+  }
+
+  /** @param {Query} subject */
+  #startCounting(subject) {
+    if (JSON.stringify(subject) === this.#search?.subject) return;
+    this.#search?.stopping.abort();
+    const stopping = new AbortController();
+    const tally = new Tally(subject, AbortSignal.any([this.#signal, stopping.signal]), () => this.#report());
+    this.#search = subject.search ? { subject: JSON.stringify(subject), tally, stopping } : undefined;
+  }
+
   /** @param {number} share */
   async #jumpTo(share) {
-    const { rows, atStart, atEnd, total } = this.#held ?? { rows: [], total: 0 };
+    const { rows, atStart, atEnd, total } = this.#feed.held ?? { rows: [], total: 0 };
     const [first, last] = this.#viewport.visible;
     const at = (/** @type {number} */ length) => Math.round(share * Math.max(0, length - (last - first)));
     if (!(atStart && atEnd && rows.length) || share === 1)
       return this.#jump(share === 1 ? {} : { position: at(total) });
-    this.following = false;
+    this.#feed.following = false;
     this.#viewport.show(rows, { key: rows[Math.min(rows.length - 1, at(rows.length))].key, offset: 0 });
   }
 
-  /** @param {Query} place The end, if it is empty. */
-  #jump(place) {
-    return this.#start((signal) => this.#land(place, signal));
+  /** @param {Query} place The end, if it is empty. @param {number} [offset] */
+  #jump(place, offset) {
+    return this.#feed.start((signal) => this.#land(place, signal, offset));
   }
 
-  /** @param {Query} place @param {AbortSignal} signal */
-  async #land(place, signal) {
-    const toEnd = Object.keys(place).length === 0;
-    [this.following, this.#behind, this.#remark] = [toEnd, false, ""];
-    this.#report();
-    const page = await this.#fetch({ ...place, before: JUMP, after: toEnd ? 0 : JUMP }, signal);
-    if (place.line) this.#mark(page.rows.find((row) => row.id === place.line));
-    if (place.line && !this.#marked) this.#remark = "The linked line is not stored; this is where it was";
-    this.#take(page, toEnd ? "end" : { key: page.place, offset: place.line ? this.element.clientHeight / 3 : 0 });
-  }
-
-  /** @param {(signal: AbortSignal) => Promise<void>} work */
-  async #start(work) {
-    this.#task.abort();
-    const { signal } = (this.#task = new AbortController());
-    [this.#busy, this.#failure] = [true, ""];
-    this.#report();
-    await work(signal).catch((error) => signal.aborted || (this.#failure = messageOf(error)));
-    if (signal.aborted) return;
-    this.#busy = false;
-    this.#report();
-    this.#fetchAhead();
-  }
-
-  /** @param {Query} query @param {AbortSignal} signal @returns {Promise<Page>} */
-  async #fetch(query, signal) {
-    const { search, regex, executor } = this.#address;
-    const subject = {
-      ...placeOf(this.#address),
-      ...choiceOf(this.#address),
-      search,
-      regex: !!regex,
-      executor: !!executor,
-      linked: this.#linked,
-      filter: this.#filter,
-    };
-    for (;;) {
-      try {
-        const page = await ask("lines", { ...subject, ...query }, signal);
-        [this.#failure, this.folded] = ["", page.folded];
-        return page;
-      } catch (error) {
-        if (!isPassing(error)) throw error;
-        this.#failure = messageOf(error);
-        this.#report();
-        await pause(RETRY_PAUSE, signal);
-      }
-    }
-  }
-
-  #fetchAhead() {
-    const held = this.#held;
-    if (!held || this.#busy || this.#failure || this.#signal.aborted) return;
-    const [first, last] = this.#viewport.visible;
-    // Of very long lines a buffer holds few, and fetching on one side would only drop rows on the other.
-    const reserve = Math.min(RESERVE, Math.max(this.#viewport.screenful, capacity(held.rows) / 4));
-    const nearEnd = held.rows.length - last < reserve;
-    if (this.#behind && (this.following || (nearEnd && held.atEnd))) {
-      this.#behind = false;
-      this.#extend(this.following ? { before: JUMP, known: held.to } : { key: held.to, before: 1, after: AHEAD });
-    } else if (nearEnd && !held.atEnd) this.#extend({ key: held.to, after: AHEAD });
-    else if (first < reserve && !held.atStart) this.#extend({ key: held.from, before: AHEAD });
-  }
-
-  /** @param {Query} query */
-  #extend(query) {
-    this.#start(async (signal) => {
-      const page = await this.#fetch(query, signal);
-      const held = joined(this.#held ?? page, page, !this.#filter);
-      const { spot } = this.#viewport;
-      if (held !== page || (this.following && page.atEnd) || spot === "end") return this.#take(held);
-      // What was held is out of date, so the screen's own rows are fetched again.
-      const place = this.following ? {} : { key: spot.key || page.place };
-      this.#take(await this.#fetch({ ...place, before: JUMP, after: JUMP }, signal));
+  /** @param {Position} position */
+  #return({ spot, marked }) {
+    return this.#feed.start(async (signal) => {
+      await this.#land(spot === "end" ? {} : { key: spot.key }, signal, spot === "end" ? 0 : spot.offset);
+      this.#mark(this.#feed.held?.rows.find((row) => row.key === marked));
     });
   }
 
-  /** @param {Page} held @param {import("./viewport.js").Spot} [spot] */
-  #take(held, spot = this.following ? "end" : this.#viewport.spot) {
-    this.#held = trimmed(held, spot === "end" ? held.rows.length : indexAt(held.rows, spot.key));
-    this.#viewport.show(this.#held.rows, spot);
-    this.#wasAtBottom = this.#viewport.isAtBottom && this.#held.atEnd;
-    this.#report();
-    this.#fetchAhead();
+  /** @param {Query} place @param {AbortSignal} signal @param {number} [offset] Of the place from the top, in pixels. */
+  async #land(place, signal, offset) {
+    [this.#remark, this.#complaint] = ["", ""];
+    const page = await this.#feed.around(place, signal);
+    const isNamed = !!(place.line || place.time);
+    const row = page.rows[indexAt(page.rows, page.place)];
+    if (isNamed) this.#mark(place.time || (row && holds(row, `${place.line}`)) ? row : undefined);
+    if (isNamed && !this.marked)
+      this.#remark = place.line ? "The linked line is not stored; this is where it was" : "No line is that late";
+    this.#feed.take(
+      page,
+      this.following ? "end" : { key: page.place, offset: offset ?? (isNamed ? this.element.clientHeight / 3 : 0) },
+    );
+    if (isNamed && this.marked) this.#viewport.reveal(indexAt(this.#feed.held?.rows ?? [], this.marked.key));
+    this.#wasAtBottom = this.#viewport.isAtBottom && page.atEnd;
   }
 
   #scrolled() {
-    const atBottom = this.#viewport.isAtBottom && !!this.#held?.atEnd;
-    if (this.#held && atBottom !== this.#wasAtBottom && !(atBottom && this.#marked)) this.following = atBottom;
+    const atBottom = this.#viewport.isAtBottom && !!this.#feed.held?.atEnd;
+    const isReading = atBottom && (this.marked || this.selected);
+    if (this.#feed.held && atBottom !== this.#wasAtBottom && !isReading) this.#feed.following = atBottom;
     this.#wasAtBottom = atBottom;
     this.#viewport.keepUp();
+    this.#feed.fetchAhead();
     this.#report();
-    this.#fetchAhead();
   }
 
   /** Among its neighbours, a line's number marks it and scrolls nothing. @param {MouseEvent} event */
   #clicked(event) {
-    const link = event.target instanceof Element && event.target.closest("a");
-    if (!link || this.#filter || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    if (this.#remark) this.#say("");
+    const line = followedLink(event)?.line;
+    if (!line) return;
     event.preventDefault();
-    const line = new URL(link.href).searchParams.get("line");
-    this.following = false;
-    this.#mark(this.#held?.rows.find((row) => row.id === line));
-    note({ ...this.#address, line });
+    this.#feed.following = false;
+    this.#mark(this.#feed.held?.rows.find((row) => row.id === line));
+    (this.showsOnlyMatches ? go : note)({ ...this.#address, line });
     this.focus();
     this.#report();
   }
 
   /** @param {1 | -1} direction */
   #step(direction) {
-    const rows = this.#held?.rows ?? [];
+    const rows = this.#feed.held?.rows ?? [];
     const [first, last] = this.#viewport.visible;
-    const marked = this.#marked ? indexAt(rows, this.#marked.key) : -1;
+    const marked = this.marked ? indexAt(rows, this.marked.key) : -1;
     const index = marked >= first && marked <= last ? marked + direction : direction > 0 ? first : last;
     if (!rows[index]) return;
-    this.following = false;
+    this.#feed.following = false;
     this.#mark(rows[index]);
     this.#viewport.reveal(index);
     this.focus();
     this.#say("");
   }
 
-  /** @param {import("./api.js").Row | undefined} row */
+  /** @param {Row | undefined} row */
   #mark(row) {
-    this.#marked = row;
+    this.marked = row;
     this.#viewport.mark(row?.key);
   }
 
   /** @param {string} line */
   async #copyLink(line) {
-    const address = { ...this.#address, line, ...(this.#filter && { search: undefined }) };
+    const address = { ...this.#address, line, ...(this.showsOnlyMatches && { search: undefined }) };
     try {
       await navigator.clipboard.writeText(new URL(href(address), location.href).href);
       this.#say("Link copied");
@@ -311,32 +349,52 @@ export class Pane {
     this.#report();
   }
 
+  /** @param {import("./api.js").Page} held @param {Tally} tally */
+  #matchStatus(held, tally) {
+    if (this.showsOnlyMatches) tally.adopt(held);
+    // While rows are being fetched, that search may yet reach the end by itself.
+    if (!this.#feed.busy) tally.catchUp();
+    const isMatch = this.showsOnlyMatches || this.marked?.spans.some((span) => span.matches);
+    return tally.describe(isMatch ? this.marked?.key : undefined, this.showsOnlyMatches ? held.rows.length : 0);
+  }
+
   #report() {
-    const { rows, total, atStart, atEnd, covered, errors } = this.#held ?? {
-      rows: [],
-      total: 0,
-      covered: [0, 0],
-      errors: [],
-    };
-    const [[first, last], whole] = [this.#viewport.visible, atStart && atEnd];
-    const [top, length] = whole ? [first, rows.length] : [rows[first]?.position ?? 0, total];
+    if (this.#signal.aborted) return;
+    const { held, failure, busy } = this.#feed;
+    const [rows, total, isWhole] = [held?.rows ?? [], held?.total ?? 0, held?.atStart && held.atEnd];
+    const [first, last] = this.#viewport.visible;
+    const [top, length] = isWhole && this.showsOnlyMatches ? [first, rows.length] : [rows[first]?.position ?? 0, total];
     const shown = Math.min(length, last - first + 1);
-    const atBottom = atEnd && this.#viewport.isAtBottom;
-    this.#rail.show(atBottom ? 1 : Math.min(1, top / (length - shown || 1)), length ? shown / length : 1);
-    const searched = `${Math.min(99, Math.floor((100 * (covered[1] - covered[0])) / (total || 1)))}% searched`;
-    const matches = count(rows.length, "match", "matches") + (whole ? "" : ` in the ${searched}`);
+    this.#wasAtBottom ||= this.following && !!held?.atEnd && this.#viewport.isAtBottom;
+    this.#rail.show(Math.min(1, top / (length - shown || 1)), length ? shown / length : 1);
     const place = total ? `${number(Math.min(total, top + shown))} of ${count(total, "line")}` : "";
-    this.status = this.#remark || (this.#held ? (this.#filter ? matches : place) : "");
-    const nothing = this.#filter
-      ? "No line matches."
-      : this.live
-        ? "No output yet."
-        : "The chosen streams have no output.";
-    const waiting = this.#filter ? "Searching…" : "Loading…";
-    this.#empty.textContent = rows.length || this.#failure ? "" : whole ? nothing : waiting;
-    const messages = [...errors.slice(0, 3), this.#failure].filter(Boolean);
-    if (messages.join("") !== this.#notices.textContent) fill(this.#notices, ...problems(messages));
-    this.element.setAttribute("aria-busy", `${this.#busy}`);
+    const tally = this.#search?.tally;
+    const status = held ? (tally ? this.#matchStatus(held, tally) : place) : "";
+    this.status = this.#remark || status;
+    const nothing = () => (total ? "No line matches." : absenceText(this.overview, choiceOf(this.#address)));
+    update(
+      this.#empty,
+      !rows.length && !failure && (isWhole ? nothing() : this.showsOnlyMatches ? "Searching…" : "Loading…"),
+    );
+    const errors = [...new Set([...(held?.errors ?? []), ...(tally?.errors ?? [])])].slice(0, 3);
+    const loss = total > 0 && lossText(this.#shown);
+    const lossNotice =
+      loss &&
+      caveat(
+        loss,
+        " ",
+        button({ class: "link" }, () => showGaps(this.#shown), "List the gaps"),
+      );
+    update(this.#notices, lossNotice, ...problems([...errors, failure, this.#complaint].filter(Boolean)));
+    this.element.setAttribute("aria-busy", `${busy}`);
+    clearTimeout(this.#saving);
+    this.#saving = setTimeout(() => this.#save(), SAVE_PAUSE);
     this.#changed();
   }
+}
+
+/** Whether a link names one of the row's pieces. @param {Row} row @param {string} line */
+function holds({ id, records }, line) {
+  const piece = Number(line.split("-")[1]) - Number(id.split("-")[1]);
+  return streamIdOf(id) === streamIdOf(line) && piece >= 0 && piece < records;
 }

@@ -1,14 +1,17 @@
 // The page of one run: its verdict, its timeline and its log, kept up to date.
 
-import { choiceOf, current, go, href, note, placeOf } from "./address.js";
+import { choiceOf, choosing, current, go, href, note, placeOf } from "./address.js";
 import { ask, messageOf, pause } from "./api.js";
-import { badge, el, fill, find, problems } from "./dom.js";
-import { count, duration, moment } from "./format.js";
-import { doubts } from "./lists.js";
+import { isChosen, streamIdOf } from "./choice.js";
+import { el, fill, find, problems, update } from "./dom.js";
+import { evidenceAddress, evidenceAmong, lastFailure } from "./failures.js";
+import { showGaps } from "./gaps.js";
 import { Pane } from "./pane.js";
+import { seriesControls } from "./series.js";
+import { facts, isLive, staleNotice } from "./state.js";
 import { Timeline } from "./timeline.js";
 import { Toolbar } from "./toolbar.js";
-import { drawVerdict, evidenceAddress, lastFailure } from "./verdict.js";
+import { drawVerdict } from "./verdict.js";
 
 /** @typedef {import("./address.js").Address} Address */
 /** @typedef {import("./api.js").Overview} Overview */
@@ -19,15 +22,17 @@ export class RunPage {
   #place;
   #overview;
   #signal;
-  /** @type {import("./api.js").Why | Error | undefined} */
+  /** @type {Address | undefined} */
+  #shown;
+  /** @type {import("./api.js").Why | undefined} */
   #why;
-  /** What the verdict was asked about, and what the timeline shows. */
+  /** What the verdict was asked about. */
   #judged = "";
-  #drawn = "";
   #judging = false;
+  #facts = el("span", { class: "facts" });
   #verdict = el("section", { class: "verdict", "aria-label": "Verdict", tabindex: 0 });
   #notices = el("div", { class: "notices" });
-  #timeline = new Timeline();
+  #timeline = new Timeline((time) => go(choosing({ ...choiceOf(current()), time })));
   #pane;
   #toolbar;
 
@@ -36,16 +41,23 @@ export class RunPage {
     this.#place = placeOf(address);
     this.#overview = overview;
     this.#signal = signal;
-    this.#pane = new Pane(signal, () => this.#toolbar.showState());
+    this.#pane = new Pane(overview, signal, () => this.#toolbar.showState());
     const top = el("div", { class: "overview" }, this.#verdict, this.#timeline.element);
     const log = el("section", { class: "log", "aria-label": "Log" });
     this.#toolbar = new Toolbar(this.#pane, log, top);
     fill(log, this.#toolbar.element, this.#pane.element);
     fill(main, el("div", { class: "run" }, this.#notices, top, log));
+    const series = el("span", { class: "series" });
+    fill(find("#facts"), this.#facts, series);
     drawVerdict(this.#verdict, undefined, overview);
     this.#take(overview);
     this.#pane.focus();
     this.#keepUp().catch((error) => signal.aborted || reportError(error));
+    // Whoever may read only this collection is refused the series, and loses nothing else.
+    seriesControls(overview.run, signal).then(
+      (controls) => fill(series, ...controls),
+      () => {},
+    );
   }
 
   /** @param {Address} address */
@@ -55,29 +67,37 @@ export class RunPage {
 
   /** @param {Address} address */
   show(address) {
-    if (address.stepPod) {
-      const step = stepOf(address.stepPod, this.#overview);
-      note((address = { ...address, stepPod: undefined, ...step }));
-    }
+    if (address.stepPod) address = { ...address, stepPod: undefined, ...stepOf(address.stepPod, this.#overview) };
+    const isNewChoice = this.#shown && href(choiceOf(address)) !== href(choiceOf(this.#shown));
+    if (isNewChoice && !history.state && !address.line && !address.time)
+      address = { ...address, line: this.#lineFor(address) };
+    this.#shown = address;
+    note(address);
     // The verdict takes far longer than a page of lines, and would hold that up.
-    this.#pane.show(address).then(() => this.#judgeAnyChange());
+    this.#pane.show(current()).then(() => this.#judgeAnyChange());
     this.#draw();
+  }
+
+  /** Where other streams open: at the marked line if they hold it, and else at their failure. @param {Address} address */
+  #lineFor(address) {
+    if (this.#pane.showsOnlyMatches && address.search) return undefined;
+    const chosen = this.#overview.streams.filter((stream) => isChosen(stream, address));
+    const marked = this.#pane.marked?.id;
+    if (marked && chosen.some((stream) => stream.id === streamIdOf(marked))) return marked;
+    const isNarrowed = Object.keys(choiceOf(address)).length > 0 && !address.search;
+    return isNarrowed && this.#why ? evidenceAmong(chosen, this.#why) : undefined;
   }
 
   /** @param {string} key @returns {boolean} Whether it means something here. */
   press(key) {
     if (key !== "e") return this.#toolbar.press(key) || this.#pane.press(key);
-    const failure = this.#failure();
+    const failure = this.#why && lastFailure(this.#why);
     if (failure) go(evidenceAddress(failure, this.#overview));
     return true;
   }
 
-  #failure() {
-    return this.#why instanceof Error ? undefined : this.#why && lastFailure(this.#why);
-  }
-
   async #keepUp() {
-    for (let failed = false; ;) {
+    for (let failed = false; ; ) {
       await pause(isLive(this.#overview) ? LIVE_PAUSE : ENDED_PAUSE, this.#signal);
       // Given a version, the server answers when the run has changed. A browser has few connections to spend on that.
       const knownVersion = isLive(this.#overview) && !failed ? this.#overview.version : undefined;
@@ -88,7 +108,7 @@ export class RunPage {
         this.#judgeAnyChange();
       } catch (error) {
         this.#signal.throwIfAborted();
-        fill(this.#notices, ...problems([`Not up to date: ${messageOf(error)}`]));
+        update(this.#notices, ...problems([`Not up to date: ${messageOf(error)}`]));
         failed = true;
       }
     }
@@ -96,56 +116,59 @@ export class RunPage {
 
   /** @param {Overview} overview */
   #take(overview) {
-    const { run, streams, errors } = (this.#overview = overview);
-    const took = run.created && duration(Date.parse(run.ended ?? overview.now) - Date.parse(run.created));
-    const facts = [run.kind, moment(run.created), took, count(run.totals.pods, "pod")].filter(Boolean);
-    fill(find("#facts"), badge(run.outcome), ...doubts(run.totals), el("span", { class: "faint" }, facts.join(" · ")));
-    fill(this.#notices, ...problems(errors));
-    this.#pane.update(streams, isLive(overview));
+    this.#overview = overview;
+    update(this.#facts, ...facts(overview, () => showGaps(overview.streams)));
+    update(this.#notices, ...problems(overview.errors), staleNotice(overview));
+    this.#pane.update(overview);
   }
 
   #judgeAnyChange() {
     const { run, streams, pods } = this.#overview;
-    const states = [streams.map(({ state, exitCode }) => [state, exitCode]), pods.map((pod) => pod.troubled)];
-    const subject = JSON.stringify([run.outcome, run.totals.gaps, run.totals.inconsistencies, states]);
+    const states = [
+      streams.map(({ state, exitCode }) => [state, exitCode]),
+      pods.map(({ troubled, reason }) => [troubled, reason]),
+    ];
+    const subject = JSON.stringify([run.outcome, run.stuck, run.totals.gaps, run.totals.inconsistencies, states]);
     if (subject !== this.#judged && !this.#judging) this.#judge(subject);
   }
 
   /** @param {string} subject */
   async #judge(subject) {
-    const first = !this.#why;
+    const isFirst = !this.#judged;
     this.#judging = true;
     try {
       this.#why = await ask("why", this.#place, this.#signal);
       this.#judged = subject;
+      drawVerdict(this.#verdict, this.#why, this.#overview);
     } catch (error) {
       if (this.#signal.aborted) return;
-      this.#why = new Error(messageOf(error));
+      this.#why = undefined;
+      drawVerdict(this.#verdict, new Error(messageOf(error)), this.#overview);
     }
     this.#judging = false;
-    drawVerdict(this.#verdict, this.#why, this.#overview);
     this.#draw();
-    // Whoever opens a run that failed, and asks for nothing else, came for the failure.
-    const failure = first && this.#overview.run.outcome === "Failed" && this.#pane.untouched && this.#failure();
-    if (failure && failure.record !== null && href(current()) === href(this.#place)) {
-      note(evidenceAddress(failure, this.#overview));
-      this.show(current());
-    }
+    if (isFirst && this.#why && this.#pane.untouched) this.#openAtFailure(this.#why);
+  }
+
+  /** Whoever opens what has failed, and asks for no place in it, came for the failure. @param {import("./api.js").Why} why */
+  #openAtFailure(why) {
+    const address = current();
+    const isWanted = this.#overview.run.outcome === "Failed" || Object.keys(choiceOf(address)).length > 0;
+    if (!isWanted || address.line || address.time || address.search) return;
+    const line = evidenceAmong(
+      this.#overview.streams.filter((stream) => isChosen(stream, address)),
+      why,
+    );
+    if (!line) return;
+    history.replaceState(null, "");
+    this.show({ ...address, line });
   }
 
   #draw() {
-    const why = this.#why instanceof Error ? undefined : this.#why;
-    const shown = { ...this.#overview, now: isLive(this.#overview) && this.#overview.now };
-    const subject = JSON.stringify([shown, why, { ...current(), line: undefined }]);
-    if (subject === this.#drawn) return;
-    this.#drawn = subject;
-    this.#timeline.draw(this.#overview, why, choiceOf(current()));
+    this.#timeline.draw(this.#overview, this.#why, choiceOf(current()));
     this.#toolbar.show(current(), this.#overview.streams);
   }
 }
-
-/** @param {Overview} overview */
-const isLive = ({ run, streams }) => run.outcome === "Active" || streams.some((stream) => stream.state === "Live");
 
 /**
  * The streams of the Argo step that has this pod: its own, and those of the job that it created.

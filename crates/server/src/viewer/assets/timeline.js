@@ -1,16 +1,19 @@
 // Draws the run: its pods over time, attempt by attempt, with failures, gaps and inconsistencies marked.
 
 import { choosing, href } from "./address.js";
-import { el, refill } from "./dom.js";
-import { attemptName, clock, count, day, duration, gapText } from "./format.js";
-import { grouped, layOut, ticks } from "./lanes.js";
+import { Bars, placed } from "./bars.js";
+import { button, el, update } from "./dom.js";
+import { clock, day, duration, moment, number } from "./format.js";
+import { layOut, packed, ticks } from "./lanes.js";
 
-/** @typedef {import("./lanes.js").Bar} Bar */
+/** @typedef {import("./lanes.js").Lane} Lane */
 /** @typedef {import("./lanes.js").Period} Period */
-/** @typedef {import("./address.js").Address} Address */
+/** @typedef {import("./lanes.js").Section} Section */
 
-/** Past this many, lanes in which nothing went wrong are drawn thin. */
-const ROOMY_LANES = 12;
+/** In a step with more lanes, those that look alike are drawn as one, if there are enough of them. */
+const [ROOMY_LANES, LEAST_ALIKE] = [8, 3];
+/** In pixels: what a time on the axis takes, and a character of an attempt's name. */
+const [TICK_WIDTH, CHARACTER_WIDTH] = [84, 8];
 const LEGEND = [
   ["first", "failed first"],
   ["failed", "failed"],
@@ -23,6 +26,8 @@ const LEGEND = [
 
 export class Timeline {
   #chart = el("div", { class: "chart" });
+  #axis = el("div", { class: "track" });
+  #lanes = el("div", { class: "lanes" });
   element = el(
     "section",
     { class: "timeline", "aria-label": "Timeline" },
@@ -34,54 +39,116 @@ export class Timeline {
     ),
     this.#chart,
   );
+  #redraw = () => {};
+  /** @type {Period} */
+  #period = { from: 0, to: 0 };
+  /** The groups of lanes that the reader has opened. @type {Set<string>} */
+  #unfolded = new Set();
+  /** The pod that was last scrolled to. @type {string | undefined} */
+  #revealed;
 
-  constructor() {
+  /** @param {(time: string) => void} [goTo] What a click on the axis does. */
+  constructor(goTo) {
+    this.#chart.append(el("div", { class: "axis" }, el("span", { class: "label" }), this.#axis), this.#lanes);
     this.#chart.addEventListener("keydown", (event) => this.#move(event));
-  }
-
-  /** @param {import("./api.js").Overview} overview @param {import("./api.js").Why | undefined} why @param {Address} choice */
-  draw(overview, why, choice) {
-    const layout = layOut(overview);
-    if (!layout.sections.length) return refill(this.#chart, el("p", { class: "empty" }, "No pod has been seen."));
-    const tries = why?.attempts ?? [];
-    const marks = {
-      firsts: new Set(tries.map((tried) => tried.firstFailure?.podUID)),
-      victims: new Set(tries.flatMap((tried) => tried.consequences.map((failure) => failure.podUID))),
-      inconsistencies: grouped(overview.run.inconsistencies, (found) => found.podUID),
+    new ResizeObserver(() => requestAnimationFrame(this.#redraw)).observe(this.#axis);
+    if (!goTo) return;
+    const timeAt = (/** @type {MouseEvent} */ { clientX }) => {
+      const [{ left, width }, { from, to }] = [this.#axis.getBoundingClientRect(), this.#period];
+      return new Date(from + ((to - from) * (clientX - left)) / width).toJSON();
     };
-    const crowded = layout.sections.flatMap((section) => section.lanes).length > ROOMY_LANES;
-    const rows = layout.sections.flatMap(({ step, attempts, lanes }) => {
-      const attemptLinks = attempts.map(({ attempt, name, ...period }) => {
-        const target = { href: href(choosing({ step, attempt })), "data-name": `${step} ${name}`, tabindex: -1 };
-        const title = `${name}: ${duration(period.to - period.from)}`;
-        return el("a", { class: "attempt", ...target, title, ...placed(period, layout) }, name);
-      });
-      const drawn = lanes.map(({ name, bars }) => {
-        const pods = bars.map((bar) => pod(bar, layout, marks, choice));
-        const notable = pods.some(
-          (pod) => pod.matches(".first, .failed, .odd") || pod.querySelector(".gap:not(.routine)"),
-        );
-        return row(crowded && !notable && lanes.length > 1 ? "lane thin" : "lane", name, pods);
-      });
-      return [row("attempts", step ?? "", attemptLinks), ...drawn];
-    });
-    const { step, times } = ticks(layout);
-    const label = (/** @type {number} */ time) =>
-      step >= 86400e3 ? day(time) : clock(time).slice(0, step >= 60e3 ? 5 : 8);
-    const axis = times.map((time) => el("span", placed({ from: time, to: time }, layout), label(time)));
-    refill(this.#chart, row("axis", "", axis), ...rows);
-    const links = [...this.#chart.querySelectorAll("a")];
-    (links.find((link) => link === document.activeElement) ?? links[0]).tabIndex = 0;
+    this.#axis.classList.add("clickable");
+    this.#axis.addEventListener("click", (event) => timeAt(event) && goTo(timeAt(event)));
+    this.#axis.addEventListener("mousemove", (event) =>
+      this.#axis.setAttribute("title", `Go to ${moment(timeAt(event))}`),
+    );
   }
 
-  /** The timeline is one stop for Tab, and the arrows move within it. @param {KeyboardEvent} event */
+  /** @param {import("./api.js").Overview} overview @param {import("./api.js").Why | undefined} why @param {import("./address.js").Address} choice */
+  draw(overview, why, choice) {
+    this.#redraw = () => this.draw(overview, why, choice);
+    const layout = layOut(overview);
+    if (!layout.sections.length) return update(this.#lanes, el("p", { class: "empty" }, "No pod has been seen."));
+    const [bars, width] = [new Bars(overview, why, choice, layout), this.#axis.clientWidth];
+    this.#period = layout;
+    update(this.#axis, ...axis(layout, width));
+    update(
+      this.#lanes,
+      ...layout.sections.flatMap((section) => [
+        ...attemptRows(section, layout, width),
+        ...this.#laneRows(section, bars),
+      ]),
+    );
+    const stops = [...this.#lanes.querySelectorAll("a")];
+    (stops.find((link) => link === document.activeElement) ?? stops[0]).tabIndex = 0;
+    const culprits = layout.sections
+      .flatMap(({ lanes }) => lanes.flatMap((lane) => lane.bars))
+      .filter((bar) => bars.isCulprit(bar));
+    if (width) this.#reveal(culprits.sort((a, b) => b.to - a.to)[0]?.pod.uid);
+  }
+
+  /** @param {Section} section @param {Bars} bars */
+  #laneRows({ step, lanes }, bars) {
+    const drawn = (/** @type {Lane} */ { name, bars: own }) =>
+      row(
+        "lane",
+        own[0].pod.uid,
+        label(name),
+        own.map((bar) => bars.one(bar)),
+      );
+    if (lanes.length <= ROOMY_LANES) return lanes.map(drawn);
+    const looksOf = (/** @type {Lane} */ { bars: own }) =>
+      own.some((bar) => bars.isCulprit(bar))
+        ? own[0].pod.uid
+        : [step, own[0].pod.role, ...new Set(own.map((bar) => bars.looksOf(bar)))].join();
+    // The few that differ are what a reader looks for, so they come first.
+    const groups = [...Map.groupBy(lanes, looksOf)].sort(([, a], [, b]) => a.length - b.length);
+    return groups.flatMap(([looks, alike]) => {
+      if (alike.length < LEAST_ALIKE) return alike.map(drawn);
+      const isOpen = this.#unfolded.has(looks);
+      const toggle = () => {
+        this.#unfolded[isOpen ? "delete" : "add"](looks);
+        this.#redraw();
+      };
+      const name = `${number(alike.length)} × ${alike[0].bars[0].pod.role ?? "pod"}`;
+      const opener = button({ class: "label", "aria-expanded": `${isOpen}`, title: "Show each of them" }, toggle, name);
+      const together = [
+        ...Map.groupBy(
+          alike.flatMap((lane) => lane.bars),
+          (bar) => bars.looksOf(bar),
+        ).values(),
+      ];
+      return [
+        row(
+          "lane group",
+          looks,
+          opener,
+          together.map((own) => bars.many(own)),
+        ),
+        ...(isOpen ? alike.map(drawn) : []),
+      ];
+    });
+  }
+
+  /** Once for each new culprit, so that it does not fight the reader's own scrolling. @param {string | undefined} uid */
+  #reveal(uid) {
+    if (uid === this.#revealed) return;
+    this.#revealed = uid;
+    const bar = [...this.#lanes.querySelectorAll("a")].find((link) => link.dataset.name === uid);
+    const [own, chart] = [bar?.getBoundingClientRect(), this.#chart.getBoundingClientRect()];
+    if (own && (own.bottom > chart.bottom || own.top < chart.top + this.#axis.clientHeight)) {
+      this.#chart.scrollTop += own.top - chart.top - chart.height / 2;
+    }
+  }
+
+  /** The timeline's links are one stop for Tab, and the arrows move among them. @param {KeyboardEvent} event */
   #move(event) {
     const from = event.target;
     if (!(from instanceof HTMLAnchorElement) || !event.key.startsWith("Arrow") || event.altKey) return;
     event.preventDefault();
     const onwards = ["ArrowRight", "ArrowDown"].includes(event.key) ? "nextElementSibling" : "previousElementSibling";
     const distance = (/** @type {HTMLElement} */ link) => Math.abs(link.offsetLeft - from.offsetLeft);
-    const nextRow = [...(from.closest(".chart > *")?.[onwards]?.querySelectorAll("a") ?? [])];
+    const nextRow = [...(from.closest(".lanes > *")?.[onwards]?.querySelectorAll("a") ?? [])];
     const to = ["ArrowLeft", "ArrowRight"].includes(event.key)
       ? from[onwards]
       : nextRow.sort((a, b) => distance(a) - distance(b))[0];
@@ -91,76 +158,49 @@ export class Timeline {
   }
 }
 
-/** @param {string} kind @param {string} name @param {HTMLElement[]} children */
-const row = (kind, name, children) =>
-  el(
-    "div",
-    { class: kind },
-    el("span", { class: "label", title: name }, name),
-    el("div", { class: "track" }, ...children),
-  );
+/** @param {string} name */
+const label = (name) => el("span", { class: "label", title: name }, name);
 
-/** @param {Period} inner @param {Period} outer */
-function placed(inner, outer) {
-  const share = (/** @type {number} */ time) =>
-    Math.min(1, Math.max(0, (time - outer.from) / (outer.to - outer.from || 1)));
-  return { "--from": share(inner.from), "--length": share(inner.to) - share(inner.from) };
+/** @param {string} kind @param {string} name @param {HTMLElement} heading @param {HTMLElement[]} children */
+const row = (kind, name, heading, children) =>
+  el("div", { class: kind, "data-name": `${kind} ${name}` }, heading, el("div", { class: "track" }, ...children));
+
+/** @param {Period} period @param {number} width */
+function axis(period, width) {
+  const { step, times } = ticks(period, width / TICK_WIDTH);
+  const isMidnight = (/** @type {number} */ time) => clock(time) === "00:00:00";
+  const text = (/** @type {number} */ time) =>
+    step >= 86400e3 || isMidnight(time) ? day(time) : clock(time).slice(0, step >= 60e3 ? 5 : 8);
+  return times.map((time) => el("span", placed({ from: time, to: time }, period), text(time)));
 }
 
-/**
- * @param {Bar} bar @param {Period} whole
- * @param {{firsts: Set<string | undefined>, victims: Set<string>,
- *   inconsistencies: Map<string | null, import("./api.js").Inconsistency[]>}} marks
- * @param {Address} choice
- */
-function pod(bar, whole, { firsts, victims, inconsistencies }, choice) {
-  const { pod, streams } = bar;
-  const state = firsts.has(pod.uid) ? "first" : victims.has(pod.uid) ? "victim" : stateOf(bar);
-  const odd = inconsistencies.get(pod.uid) ?? [];
-  const between = (/** @type {string} */ kind, /** @type {string | null} */ from, /** @type {string | null} */ to) =>
-    el("i", {
-      class: kind,
-      ...placed({ from: from ? Date.parse(from) : bar.from, to: to ? Date.parse(to) : bar.to }, bar),
-    });
-  const main = streams.filter((stream) => stream.main);
-  const outputs = main.map(({ firstOutput, lastOutput }) => firstOutput && between("output", firstOutput, lastOutput));
-  const restarts = main.slice(0, -1).map(({ ended }) => ended && between("restart", ended, ended));
-  const gaps = streams.flatMap((stream) => stream.gaps);
-  const gapMarks = gaps.map(({ reason, after, before }) =>
-    between(reason.endsWith("Unconfirmed") ? "gap routine" : "gap", after, before),
+/** A short attempt keeps its number, on a row of its own if need be. @param {Section} section @param {Period} whole @param {number} width */
+function attemptRows({ step, attempts }, whole, width) {
+  const named = attempts.map(({ attempt, ...period }) => {
+    const place = placed(period, whole);
+    const [left, length] = [place["--from"] * width, place["--length"] * width];
+    const name = [`attempt ${attempt}`].find((name) => name.length * CHARACTER_WIDTH <= length) ?? `#${attempt}`;
+    const title = `attempt ${attempt}: ${duration(period.to - period.from)}`;
+    const target = {
+      href: href(choosing({ step, attempt })),
+      "data-name": attempt,
+      tabindex: -1,
+      title,
+      "aria-label": title,
+    };
+    return {
+      left,
+      right: left + name.length * CHARACTER_WIDTH,
+      link: el("a", { class: "attempt", ...target, ...place }, name),
+    };
+  });
+  const rows = packed(named, (last, next) => last.right <= next.left);
+  return rows.map((own, index) =>
+    row(
+      "attempts",
+      `${step} ${index}`,
+      label(index ? "" : (step ?? "")),
+      own.map(({ link }) => link),
+    ),
   );
-  const exit = ["first", "failed"].includes(state) && streams.findLast((stream) => stream.exitCode && stream.main);
-  const caption = exit ? (exit.exitReason === "OOMKilled" ? exit.exitReason : `exit ${exit.exitCode}`) : pod.reason;
-  const title = [
-    `${pod.name || "A pod"}, ${attemptName(pod)}${state === "first" ? ", failed first" : ""}`,
-    [pod.phase, pod.reason, pod.node && `on ${pod.node}`, `${clock(bar.from)} to ${clock(bar.to)}`]
-      .filter(Boolean)
-      .join(" · "),
-    ...streams.slice(-8).map(streamText),
-    ...gaps.slice(0, 8).map(gapText),
-    ...odd.map(({ reason, message }) => `${reason}: ${message}`),
-    ...pod.events.map(({ reason, message }) => `${reason}: ${message}`),
-  ].join("\n");
-  const own = { pod: pod.name, attempt: pod.attempt, step: pod.step, role: pod.role, index: pod.index };
-  const chosen = Object.entries(own).every(
-    ([name, value]) => [undefined, `${value}`].includes(choice[/** @type {"pod"} */ (name)]) || choice.pod === pod.uid,
-  );
-  const target = { href: href(choosing({ pod: pod.name, attempt: pod.attempt })), "data-name": pod.uid, tabindex: -1 };
-  const classes = ["pod", state, odd.length && "odd", !chosen && "unchosen"].filter(Boolean).join(" ");
-  const attributes = { class: classes, ...target, title, "aria-label": title, ...placed(bar, whole) };
-  return el("a", attributes, ...outputs, ...restarts, ...gapMarks, caption && el("span", {}, caption));
-}
-
-/** @param {Bar} bar */
-function stateOf({ pod, streams }) {
-  if (pod.troubled && pod.phase !== "Running") return "failed";
-  if (streams.some((stream) => stream.state === "Live")) return "running";
-  if (pod.troubled) return "failed";
-  return pod.phase === "Succeeded" ? "succeeded" : "idle";
-}
-
-/** @param {import("./api.js").Stream} stream */
-function streamText({ container, restart, lines, exitCode, exitReason, state }) {
-  const end = exitCode === null ? state : `exit ${exitCode} ${exitReason ?? ""}`.trim();
-  return `${container}${restart ? `, restart ${restart}` : ""}: ${count(lines, "line")}, ${end}`;
 }

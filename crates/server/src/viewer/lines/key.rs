@@ -3,6 +3,8 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use logcollection_archive::StreamKey;
+use logcollection_query::short_id;
 use serde::{Deserialize, Serialize, Serializer};
 
 /// Orders all records of a run, and stays true as more arrive. Its text sorts as it does.
@@ -50,6 +52,23 @@ impl TryFrom<String> for Key {
             Some(Self { stream, record, ..Self::at(time.parse().ok()?) })
         };
         parse().ok_or("it is not a place in a log")
+    }
+}
+
+/// A stream's [`short_id`], as a number.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub struct StreamId(pub u64);
+
+pub fn stream_id(key: &StreamKey) -> u64 {
+    u64::from_str_radix(&short_id(key), 16).unwrap_or_default()
+}
+
+impl TryFrom<String> for StreamId {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        u64::from_str_radix(&text, 16).map(Self).map_err(|_| "it does not name a stream")
     }
 }
 

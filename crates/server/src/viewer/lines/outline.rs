@@ -1,12 +1,11 @@
-//! Where one stream's records lie in time, as far as the run's snapshot shows without reading.
+//! Where one stream's lines lie in time, as far as the run's snapshot shows without reading.
 
 use std::ops::Range;
 
 use jiff::Timestamp;
 use logcollection_archive::{Gap, Run, Stream, StreamKey, Stretch};
-use logcollection_query::short_id;
 
-use super::key::Key;
+use super::key::{Key, stream_id};
 
 pub struct StreamOutline {
     pub id: u64,
@@ -14,19 +13,21 @@ pub struct StreamOutline {
     /// In order of records, and so of time. There may be very many.
     pub stretches: Vec<Stretch>,
     pub gaps: Vec<Gap>,
-    /// How many records the stretches before each one hold, and last how many all do.
+    pub lines: u64,
+    pub bytes: u64,
+    /// How many lines end in the stretches before each one, and last how many end in all.
     counts: Vec<u64>,
 }
 
 impl StreamOutline {
-    pub fn new(run: &Run, Stream { key, gaps, .. }: Stream) -> Self {
+    pub fn new(run: &Run, Stream { key, gaps, lines, bytes, .. }: Stream) -> Self {
         let (stretches, mut total) = (run.outline(&key), 0_u64);
         let sums = stretches.iter().map(|stretch| {
-            total = total.saturating_add(record_count(stretch));
+            total = total.saturating_add(stretch.lines);
             total
         });
         let counts = std::iter::once(0).chain(sums).collect();
-        Self { id: u64::from_str_radix(&short_id(&key), 16).unwrap_or_default(), key, stretches, gaps, counts }
+        Self { id: stream_id(&key), key, stretches, gaps, lines, bytes, counts }
     }
 
     /// The keys that enclose the stretch's records.
@@ -40,19 +41,23 @@ impl StreamOutline {
         Some(self.keys_of(self.stretches.first()?).start..self.keys_of(self.stretches.last()?).end)
     }
 
-    /// How many records that can be read have a lower number. Trimming leaves holes.
-    pub fn count_before(&self, record: u64) -> u64 {
-        let (count, next) = self.split_at(|stretch| stretch.records.end <= record);
-        count + next.map_or(0, |stretch| record.saturating_sub(stretch.records.start))
+    /// How many lines that can be read have a lower number. Trimming leaves holes.
+    pub fn count_before(&self, line: u64) -> u64 {
+        match self.split_at(|stretch| next_line(stretch) <= line) {
+            (count, Some(next)) => count + line.saturating_sub(next.first_line),
+            // Only a last line that has no newline lies further.
+            (count, None) => count + u64::from(self.stretches.last().is_some_and(|last| line > next_line(last))),
+        }
     }
 
-    /// How many records the leading stretches that pass the test hold, and the first stretch that does not pass.
+    /// How many lines end in the leading stretches that pass the test, and the first stretch that does not pass.
     pub fn split_at(&self, passes: impl Fn(&Stretch) -> bool) -> (u64, Option<&Stretch>) {
         let index = self.stretches.partition_point(passes);
         (self.counts[index], self.stretches.get(index))
     }
 }
 
-pub fn record_count(stretch: &Stretch) -> u64 {
-    stretch.records.end - stretch.records.start
+/// The first line that does not end in the stretch.
+pub fn next_line(stretch: &Stretch) -> u64 {
+    stretch.first_line.saturating_add(stretch.lines)
 }

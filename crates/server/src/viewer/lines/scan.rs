@@ -1,24 +1,19 @@
-//! Finds one stream's records that are nearest to a place, reading only the frames that may hold them.
+//! Finds one stream's lines that are nearest to a place, reading only the frames that may hold them.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use jiff::Timestamp;
-use logcollection_archive::{Archive, Entry, Run, Stretch};
-use logcollection_query::{Matcher, Problem};
+use bytes::Bytes;
+use logcollection_archive::Stretch;
+use logcollection_query::Problem;
 
 use super::key::Key;
-use super::outline::{StreamOutline, record_count};
+use super::outline::{StreamOutline, next_line};
+use super::reader::{LineReader, StoredLine, StreamSource};
+use super::search::Filter;
 
-/// A page ends with the record that takes it past this.
+/// A page ends with the line that takes it past this.
 pub const PAGE_BYTES: usize = 1 << 20;
-
-pub struct FoundRecord {
-    pub key: Key,
-    pub time: Timestamp,
-    pub line: u64,
-    pub bytes: Vec<u8>,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
@@ -26,73 +21,84 @@ pub enum Direction {
     Backward,
 }
 
-/// What to look for: the first or the last `limit` records among `keys` that pass the filter.
+/// What to look for: the first or the last `limit` lines among `keys` that pass the filter.
 #[derive(Clone)]
-pub struct Scan<'a> {
-    pub archive: &'a Archive,
-    pub run: &'a Run,
+pub struct Scan {
     pub direction: Direction,
     pub keys: Range<Key>,
     pub limit: usize,
-    pub filter: Option<&'a Matcher>,
+    /// Go on once the page is full, in order to count the rest.
+    pub counts_all: bool,
 }
 
 #[derive(Default)]
 pub struct ScanResult {
     /// Nearest first.
-    pub found: Vec<FoundRecord>,
-    /// How many records lie before the place that the scan starts from.
+    pub found: Vec<StoredLine>,
+    /// How many lines were seen to pass, kept or not.
+    pub count: u64,
+    /// How many lines lie before the place that the scan starts from.
     pub position: u64,
     pub errors: Vec<String>,
-    /// The number of the first record at or after the place that the scan starts from.
-    origin_record: u64,
+    /// The number of the first line that starts at that place or later.
+    origin_line: u64,
+    /// The last stretch that lies wholly before that place.
+    passed: Option<Stretch>,
 }
 
-impl Scan<'_> {
+impl Scan {
     fn origin(&self) -> Key {
         if self.direction == Direction::Forward { self.keys.start } else { self.keys.end }
     }
 
-    /// How many of these records, nearest first, fill a page. `None` if they do not.
-    pub fn fill(&self, found: &[FoundRecord]) -> Option<usize> {
+    /// How many of these lines, nearest first, fill a page. `None` if they do not.
+    pub fn fill(&self, found: &[StoredLine]) -> Option<usize> {
         let mut bytes = 0;
         let last = found.iter().enumerate().position(|(index, found)| {
-            bytes += found.bytes.len();
+            bytes += found.text.len();
             self.is_full(index + 1, bytes)
         });
         Some(last? + 1)
     }
 
-    fn is_full(&self, records: usize, bytes: usize) -> bool {
-        records >= self.limit || bytes >= PAGE_BYTES
+    fn is_full(&self, lines: usize, bytes: usize) -> bool {
+        lines >= self.limit || bytes >= PAGE_BYTES
     }
 
-    pub async fn run(&self, stream: &StreamOutline) -> Result<ScanResult, Problem> {
-        let mut result = ScanResult::default();
+    pub async fn run(&self, source: StreamSource<'_>, filter: Option<&Filter>) -> Result<ScanResult, Problem> {
+        let (mut result, stream) = (ScanResult::default(), source.stream);
         // A stack with the nearest stretch on top. A stretch is split only when its turn comes.
         let mut pending = self.overlapping(stream, &stream.stretches, &mut result);
         while let Some(nearest) = pending.pop() {
             if nearest.is_divisible() {
-                let inside = self.archive.split(self.run, &nearest).await?;
+                let inside = source.archive.split(source.run, &nearest).await?;
                 pending.extend(self.overlapping(stream, &inside, &mut result));
                 continue;
             }
-            let frames = self.adjacent_frames(nearest, &mut pending);
-            self.read(stream, &frames, &mut result).await?;
+            let frames = self.adjacent_frames(nearest, &mut pending, filter.is_some());
+            self.read(source, &frames, filter, &mut result).await?;
             if let Some(count) = self.fill(&result.found) {
                 result.found.truncate(count);
-                break;
+                if !self.counts_all {
+                    break;
+                }
             }
         }
-        result.position = stream.count_before(result.origin_record);
+        if let Some(passed) = result.passed.take().filter(|passed| next_line(passed) >= result.origin_line) {
+            // A filter's positions are only estimated, so they are not worth a read.
+            let is_in_line =
+                filter.is_none() && passed.has_pieces() && source.is_in_line_at(passed.records.end).await?;
+            result.origin_line = next_line(&passed).saturating_add(is_in_line.into());
+        }
+        result.position = stream.count_before(result.origin_line);
         Ok(result)
     }
 
-    /// The stretches that may hold a wanted record, farthest first. It also notes those that lie wholly before the origin.
+    /// The stretches that may hold a wanted line, farthest first. It also notes those that lie wholly before the origin.
     fn overlapping(&self, stream: &StreamOutline, stretches: &[Stretch], result: &mut ScanResult) -> Vec<Stretch> {
         let ending_by = |key: Key| stretches.partition_point(|stretch| stream.keys_of(stretch).end <= key);
-        let passed = stretches[..ending_by(self.origin())].last();
-        result.origin_record = result.origin_record.max(passed.map_or(0, |stretch| stretch.records.end));
+        let passed = stretches[..ending_by(self.origin())].last().cloned();
+        result.passed = result.passed.take().into_iter().chain(passed).max_by_key(|stretch| stretch.records.end);
         let rest = stretches[ending_by(self.keys.start)..].iter();
         let mut wanted =
             Vec::from_iter(rest.take_while(|stretch| stream.keys_of(stretch).start < self.keys.end).cloned());
@@ -103,15 +109,15 @@ impl Scan<'_> {
     }
 
     /// The nearest frame and those behind it that one reader should take, in the stream's order.
-    fn adjacent_frames(&self, nearest: Stretch, pending: &mut Vec<Stretch>) -> Vec<Stretch> {
+    fn adjacent_frames(&self, nearest: Stretch, pending: &mut Vec<Stretch>, is_filtered: bool) -> Vec<Stretch> {
         // Reading forward stops once the page is full, but reading backward cannot. The nearest frame is not counted,
-        // because it may hold just one record that is wanted.
-        let is_limited = self.direction == Direction::Backward && self.filter.is_none();
-        let (mut frames, mut records) = (vec![nearest], 0);
+        // because it may hold just one line that is wanted.
+        let is_limited = self.direction == Direction::Backward && !is_filtered;
+        let (mut frames, mut lines) = (vec![nearest], 0);
         while let Some(frame) =
-            pending.pop_if(|next| !next.is_divisible() && (!is_limited || records < self.limit as u64))
+            pending.pop_if(|next| !next.is_divisible() && (!is_limited || lines < self.limit as u64))
         {
-            records += record_count(&frame);
+            lines += frame.lines;
             frames.push(frame);
         }
         if self.direction == Direction::Backward {
@@ -122,87 +128,42 @@ impl Scan<'_> {
 
     async fn read(
         &self,
-        stream: &StreamOutline,
-        mut frames: &[Stretch],
+        source: StreamSource<'_>,
+        frames: &[Stretch],
+        filter: Option<&Filter>,
         result: &mut ScanResult,
     ) -> Result<(), Problem> {
-        let (Some(first), Some(last)) = (frames.first(), frames.last()) else { return Ok(()) };
-        let mut reader = self.archive.read(self.run, &stream.key).within(first.records.start..last.records.end);
-        let (mut kept, mut bytes) = (VecDeque::<FoundRecord>::new(), 0);
-        let (mut reached, mut next_line) = (first.from, first.first_line);
-        while let Some(entry) = reader.next().await {
-            // Reading from memory never waits, and other readers share this thread.
-            tokio::task::coop::consume_budget().await;
-            let record = match entry {
-                Ok(Entry::Record(record)) => record,
-                Ok(Entry::Gap(_)) => continue,
-                Err(error) if error.is_unavailable() => return Err(error.into()),
-                Err(error) => {
-                    result.errors.push(error.to_string());
-                    continue;
-                }
-            };
-            let number = reader.next_record() - 1;
-            // Counting afresh in each frame keeps a damaged one from shifting the rest.
-            while let [_, next, ..] = frames
-                && next.records.start <= number
-            {
-                (frames, reached, next_line) = (&frames[1..], next.from, next.first_line);
-            }
-            let line = next_line;
-            (reached, next_line) = (reached.max(record.time), line.saturating_add(record.ends_line.into()));
-            let key = Key { time: reached.as_nanosecond(), stream: stream.id, record: number };
-            if key < self.origin() {
-                result.origin_record = result.origin_record.max(number + 1);
-            }
-            if key >= self.keys.end {
-                break;
-            }
-            if key < self.keys.start || self.filter.is_some_and(|matcher| !matcher.is_match(&record.bytes)) {
+        let (keys, prefilter) = ((self.keys.clone(), self.origin()), filter.and_then(|it| it.prefilter.clone()));
+        let Some(mut reader) = LineReader::open(source, frames, keys, prefilter).await? else { return Ok(()) };
+        let (mut kept, mut bytes, forward) = (VecDeque::<StoredLine>::new(), 0, self.direction == Direction::Forward);
+        while let Some(line) = reader.next().await? {
+            if filter.is_some_and(|filter| !filter.matcher.is_match(&line.text)) {
                 continue;
             }
-            bytes += record.bytes.len();
+            result.count += 1;
+            if forward && self.is_full(kept.len(), bytes) {
+                continue;
+            }
+            bytes += line.text.len();
             // A copy, because a slice would keep its whole frame in memory.
-            kept.push_back(FoundRecord { key, time: record.time, line, bytes: record.bytes.to_vec() });
-            if self.direction == Direction::Forward && self.is_full(kept.len(), bytes) {
+            kept.push_back(StoredLine { text: Bytes::copy_from_slice(&line.text), ..line });
+            if forward && !self.counts_all && self.is_full(kept.len(), bytes) {
                 break;
             }
-            while let Some(farthest) = kept.front().map(|found| found.bytes.len())
+            while let Some(farthest) = kept.front().map(|found| found.text.len())
+                && !forward
                 && self.is_full(kept.len() - 1, bytes - farthest)
             {
                 bytes -= farthest;
                 kept.pop_front();
             }
         }
-        match self.direction {
-            Direction::Forward => result.found.extend(kept),
-            Direction::Backward => result.found.extend(kept.into_iter().rev()),
+        result.origin_line = result.origin_line.max(reader.origin_line);
+        result.errors.extend(reader.damage);
+        match forward {
+            true => result.found.extend(kept),
+            false => result.found.extend(kept.into_iter().rev()),
         }
         Ok(())
     }
-}
-
-/// The key of a record, or if the record is gone, of the place where it was.
-pub async fn key_of(archive: &Archive, run: &Run, stream: &StreamOutline, record: u64) -> Result<Option<Key>, Problem> {
-    let Some(mut frame) = stream.split_at(|stretch| stretch.records.end <= record).1.cloned() else {
-        return Ok(stream.keys().map(|keys| keys.end));
-    };
-    while frame.is_divisible() {
-        let inside = archive.split(run, &frame).await?;
-        match inside.into_iter().find(|inner| inner.records.end > record) {
-            Some(inner) => frame = inner,
-            None => return Ok(Some(stream.keys_of(&frame).end)),
-        }
-    }
-    let record = record.max(frame.records.start);
-    let mut reader = archive.read(run, &stream.key).within(frame.records.start..record + 1);
-    let mut reached = frame.from;
-    while let Some(entry) = reader.next().await {
-        match entry {
-            Ok(Entry::Record(record)) => reached = reached.max(record.time),
-            Err(error) if error.is_unavailable() => return Err(error.into()),
-            _ => {}
-        }
-    }
-    Ok(Some(Key { time: reached.as_nanosecond(), stream: stream.id, record }))
 }

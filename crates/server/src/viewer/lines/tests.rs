@@ -10,7 +10,7 @@ use logcollection_archive::{
 };
 
 use super::*;
-use logcollection_query::short_id;
+use logcollection_query::{StreamSelector, short_id};
 
 struct Fixture {
     folder: tempfile::TempDir,
@@ -57,10 +57,41 @@ impl Fixture {
         }
     }
 
-    async fn try_page(&self, query: &str) -> Result<Page, Problem> {
+    async fn log(&self, query: &str) -> Result<(MergedLog, Paging), Problem> {
         let archive = self.archive_writer.archive();
         let run = archive.snapshot(self.writer.id()).await.unwrap().unwrap();
-        page(&archive, &run, &StreamSelector::default(), &crate::route::decode(query)?).await
+        let paging = crate::route::decode(query)?;
+        Ok((MergedLog::new(&archive, run, &StreamSelector::default(), &paging, "test")?, paging))
+    }
+
+    async fn try_page(&self, query: &str) -> Result<Page, Problem> {
+        let (log, paging) = self.log(query).await?;
+        page(&log, &paging).await
+    }
+
+    /// The matches, step by step from the start, and the number of steps.
+    async fn count(&self, query: &str) -> (u64, usize) {
+        let (mut total, mut place) = (0, Key::FIRST);
+        for steps in 1.. {
+            let (log, paging) = self.log(&format!("key={place}&filter=true&{query}")).await.unwrap();
+            let step = count(&log, &paging).await.unwrap();
+            (total, place) = (total + step.count, step.to);
+            if step.at_end {
+                return (total, steps);
+            }
+        }
+        unreachable!()
+    }
+
+    /// Appends a line in pieces of so many bytes, each a millisecond after the last.
+    fn write_pieces(&mut self, pod: &str, time: i64, text: &str, size: usize, ends_line: bool) {
+        self.write(pod, [], Vec::new());
+        let (mut batch, pieces) = (Batch::default(), Vec::from_iter(text.as_bytes().chunks(size)));
+        for (index, piece) in pieces.iter().enumerate() {
+            let time = Timestamp::from_millisecond(time + index as i64).unwrap();
+            batch.records.push(time, Output::Unknown, ends_line && index + 1 == pieces.len(), piece);
+        }
+        self.writer.stream(&StreamKey::of_restart(pod, "main", 0)).try_append(&batch).unwrap();
     }
 
     async fn page(&self, query: &str) -> Page {
@@ -196,4 +227,81 @@ async fn a_progress_bar_that_has_not_ended_shows_its_last_drawing() {
     fixture.writer.stream(&StreamKey::of_restart("a", "main", 0)).try_append(&batch).unwrap();
     let rows = serde_json::to_value(fixture.page("before=9").await.rows).unwrap();
     assert_eq!(rows[1]["spans"], serde_json::json!([{"text": "61%"}]));
+}
+
+fn text(row: &Row) -> String {
+    let row = serde_json::to_value(row).unwrap();
+    row["spans"].as_array().unwrap().iter().map(|span| span["text"].as_str().unwrap()).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn matches_are_counted_in_steps_and_up_to_any_line() {
+    let fixture = tangled().await;
+    let needles = fixture.ids("needle");
+    let (total, steps) = fixture.count("search=needle").await;
+    assert!(total == needles.len() as u64 && steps > 1, "{total} in {steps} steps");
+    assert_eq!(fixture.count("search=HAY").await.0, 0);
+    assert_eq!(fixture.count("search=hay|needle&regex=true").await.0, fixture.written.len() as u64);
+    let twentieth = fixture.page(&format!("line={}&after=1", needles[19])).await.place;
+    assert_eq!(fixture.count(&format!("search=needle&until={twentieth}")).await.0, 19);
+}
+
+/// Pieces straddle frames, chunks and the spool, beside another stream's lines.
+#[tokio::test(start_paused = true)]
+async fn a_line_in_pieces_is_one_row_wherever_it_is_cut() {
+    let (mut fixture, mut random) = (Fixture::new(), fastrand::Rng::with_seed(3));
+    let mut expected = Vec::new();
+    for line in 0..24 {
+        let long = format!("{line} {}needle{line}.", "训".repeat(random.usize(..60_000)));
+        let (time, (head, tail)) = (1000 * line, long.split_at(long.len() - 5));
+        fixture.write_pieces("a", time, head, 16 << 10, false);
+        if line % 5 == 2 {
+            fixture.roll().await;
+        }
+        fixture.write_pieces("a", time + 600, tail, 4, line < 23);
+        fixture.write("b", [(time + 300, format!("beside {line}"))], Vec::new());
+        expected.extend([long, format!("beside {line}")]);
+    }
+    for (forward, query) in [(true, "after=1"), (false, "before=1"), (true, "after=7"), (false, "before=1000")] {
+        let (rows, _) = fixture.walk(forward, query).await;
+        assert!(rows.iter().map(text).eq(expected.iter().cloned()), "{query}");
+        let numbers = Vec::from_iter(rows.iter().map(|row| (row.position, row.line)));
+        assert_eq!(numbers, Vec::from_iter((0..48).map(|position| (position, position / 2 + 1))), "{query}");
+    }
+    assert_eq!(fixture.page("").await.total, 48);
+    assert_eq!(fixture.count(r"search=needle\d%2B\.$&regex=true").await.0, 24);
+
+    let (rows, _) = fixture.walk(true, "after=9&filter=true&search=needle12.").await;
+    let second_piece = format!("{:012x}-{}", rows[0].key.stream, rows[0].key.record + 1);
+    let page = fixture.page(&format!("line={second_piece}&after=1")).await;
+    assert_eq!((rows.len(), page.place, page.rows[0].line), (1, rows[0].key, 13));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bar_in_many_pieces_is_one_row_with_its_last_drawing() {
+    let mut fixture = Fixture::new();
+    fixture.write_pieces("a", 1, &String::from_iter((0..=50_000).map(|step| format!("\r{step} it"))), 16 << 10, true);
+    fixture.roll().await;
+    assert_eq!(Vec::from_iter(fixture.page("before=9").await.rows.iter().map(text)), ["50000 it"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_download_holds_every_byte_and_says_where_output_is_missing() {
+    use base64::Engine;
+
+    let mut fixture = Fixture::new();
+    let gap = |record| Gap { reason: GapReason::Rotated, after: None, before: None, record, found: Timestamp::MIN };
+    let line = format!("\x1b[31m{}\r\n", "x".repeat(60));
+    fixture.write("a", (0..4).map(|time| (time, line.replace('\n', ""))), vec![gap(2), gap(4)]);
+    let (archive, id) = (fixture.archive_writer.archive(), &fixture.written[0].1);
+    let (run, mut text, mut next) =
+        (archive.snapshot(fixture.writer.id()).await.unwrap().unwrap(), Vec::new(), Some(0));
+    while let Some(record) = next {
+        let place = crate::route::decode(&format!("stream={id}&record={record}")).unwrap();
+        let part = crate::viewer::download::part(&archive, &run, place).await.unwrap();
+        text.extend(base64::prelude::BASE64_STANDARD.decode(part.base64).unwrap());
+        next = part.next;
+    }
+    let half = format!("{line}{line}[logcollection: output may be missing here: gap Rotated]\n");
+    assert_eq!(String::from_utf8(text).unwrap(), half.repeat(2));
 }

@@ -1,4 +1,4 @@
-//! Turns a record's bytes into what the page shows: plain text in spans, each with its colours and whether it matches.
+//! Turns a line's bytes into what the page shows: plain text in spans, each with its colours and whether it matches.
 
 use std::ops::Range;
 
@@ -45,8 +45,8 @@ enum Colour {
     Rgb([u8; 3]),
 }
 
-pub fn spans(record: &[u8], matcher: Option<&Matcher>) -> Vec<Span> {
-    let Rendered { text, styles } = Rendered::new(record);
+pub fn spans(line: &[u8], matcher: Option<&Matcher>) -> Vec<Span> {
+    let Rendered { text, styles } = Rendered::new(line);
     let styles = resolve_styles(&styles);
     let matches: Vec<Range<usize>> =
         matcher.iter().flat_map(|matcher| matcher.find_in(&text)).take(MAX_MARKS).collect();
@@ -172,6 +172,11 @@ mod tests {
             shown(&record, None),
             json!([{"text": "secret\\u{1b}]0;t\\u{7}\\u{0}\u{fffd}\t\\u{202e}é\\u{1b}[3"}])
         );
+    }
+
+    #[test]
+    fn marks_that_reverse_numbers_are_spelled_out() {
+        assert_eq!(shown("1\u{200f} 2\u{61c} 3".as_bytes(), None), json!([{"text": r"1\u{200f} 2\u{61c} 3"}]));
     }
 
     #[test]
