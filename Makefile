@@ -16,6 +16,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 # features of shared dependencies, and compiles them again.
 WORKSPACE := --workspace --locked
 LINTERS := $(or $(CLUSTER_TOOLS),$(HOME)/.cache/logcollection)/linters
+WEB_LINTERS := $(LINTERS)-web
 UNLINTED_PYTHON := __main__ backlog cluster idle live measure programs reading scale
 LINTED_PYTHON := $(filter-out $(UNLINTED_PYTHON:%=tests/bench/%.py),$(wildcard tests/bench/*.py))
 LINTED_SHELL := $(addprefix tests/cluster/,init.sh worker.sh workers.sh)
@@ -51,6 +52,10 @@ lint:
 	$(CARGO) clippy $(WORKSPACE) --test e2e -- -D warnings
 	test -x $(LINTERS)/bin/mypy || micromamba create --quiet --yes --prefix $(LINTERS) \
 		--override-channels --channel conda-forge ruff=0.16 mypy=2.3 shellcheck=0.11
+	test -x $(WEB_LINTERS)/bin/biome || micromamba create --quiet --yes --prefix $(WEB_LINTERS) \
+		--override-channels --channel conda-forge biome=2.4 typescript=5.9
+	$(WEB_LINTERS)/bin/biome ci --error-on-warnings
+	$(WEB_LINTERS)/bin/node $(WEB_LINTERS)/lib/node_modules/typescript/bin/tsc --project crates/server/src/viewer
 	$(LINTERS)/bin/ruff check --no-cache $(LINTED_PYTHON)
 	$(LINTERS)/bin/mypy --strict --follow-imports=silent --cache-dir=$(TARGET)/mypy $(LINTED_PYTHON)
 	$(LINTERS)/bin/shellcheck --external-sources --source-path=SCRIPTDIR $(LINTED_SHELL)

@@ -5,6 +5,8 @@ CONDA_PACKAGES=(kubernetes-{server,node,client}"=$KUBERNETES_VERSION" etcd minio
 DEBIAN_PACKAGES=(containerd runc containernetworking-plugins busybox-static)
 # For the tests of config/. They have folders of their own, so that a change here does not replace a running cluster.
 CONDA_CHECKERS=(kubernetes-helm)
+# Debian has Firefox, but not its driver.
+CONDA_BROWSER=(geckodriver)
 DEBIAN_CHECKERS=(prometheus prometheus-alertmanager lua5.1)
 # What we compare with, if CLUSTER_PEERS is set.
 CONDA_PEERS=(stern ripgrep time)
@@ -35,6 +37,7 @@ fetch_tools() (
   flock 9
   fetch_conda_packages "$CONDA_ROOT" "${CONDA_PACKAGES[@]}"
   fetch_conda_packages "$CONDA_CHECKERS_ROOT" "${CONDA_CHECKERS[@]}"
+  fetch_conda_packages "$CONDA_BROWSER_ROOT" "${CONDA_BROWSER[@]}"
   [[ -z ${CLUSTER_PEERS:-} ]] || fetch_conda_packages "$CONDA_PEERS_ROOT" "${CONDA_PEERS[@]}"
   fetch_debian_packages "$DEBIAN_ROOT" "${DEBIAN_PACKAGES[@]}"
   fetch_debian_packages "$DEBIAN_CHECKERS_ROOT" "${DEBIAN_CHECKERS[@]}"

@@ -9,7 +9,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
 /// Repeats `attempt` until it succeeds. Past the deadline, panics with its last error.
 pub async fn eventually<T>(what: &str, attempt: impl AsyncFnMut() -> anyhow::Result<T>) -> T {
-    eventually_within(DEADLINE, what, attempt).await
+    let chosen = std::env::var("E2E_DEADLINE").map(|seconds| Duration::from_secs(seconds.parse().unwrap()));
+    eventually_within(chosen.unwrap_or(DEADLINE), what, attempt).await
 }
 
 pub async fn eventually_within<T>(

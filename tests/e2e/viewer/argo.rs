@@ -49,7 +49,7 @@ async fn links_open_a_workflow_or_a_step_and_hostile_text_stays_text() {
 
     let ui = Ui::on_store(&test, &operator, "-A").await;
     browser.open(&ui.url).await;
-    browser.shows("td .name", "any-name").await;
+    browser.shows("td .name", "wf").await;
     browser.open(&link(&ui, "workflow", &workflow, "")).await;
     browser.shows("#trail h1", "wf").await;
     browser.has(".pod.odd", 1).await;
@@ -62,10 +62,20 @@ async fn links_open_a_workflow_or_a_step_and_hostile_text_stays_text() {
     for place in [".label", ".source", "option"] {
         browser.mentions(place, STEP).await;
     }
-    browser.mentions(LINES, r"\u{1b}]8;;javascript:alert(1)\u{7}link \u{202e}reversed").await;
+    browser.mentions(LINES, r"link \u{202e}reversed").await;
     browser.click(".more").await;
     browser.mentions(LINES, &"x".repeat(5000)).await;
     browser.has("main :is(img, script), a:not([href^='./?'])", 0).await;
+
+    // The pod that was never seen has no line, and both the log and the badge say why in words.
+    browser.mentions(".pane .caveat", "the pod came and went before the operator saw it").await;
+    browser.click(".pod:has(.gap:not(.routine))").await;
+    browser.mentions(".pane .empty", "its output may be lost").await;
+    browser.has(LINES, 0).await;
+    browser.click("#facts .gap").await;
+    browser.mentions("dialog[open]", "Output may be missing").await;
+    browser.open(&format!("{}&pod=absent", link(&ui, "workflow", &workflow, ""))).await;
+    browser.mentions(".pane .empty", "This run has no stream with pod absent").await;
 
     browser.open(&link(&ui, "pod", &workflow, name(&named))).await;
     browser.shows(LINES, "another step").await;

@@ -7,13 +7,14 @@ use anyhow::ensure;
 use axum::Router;
 use axum::http::Uri;
 use axum::response::Html;
+use ring::hmac;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use tokio::net::TcpListener;
 
 use super::{LINES, Ui};
 use crate::access::front::{self, User};
-use crate::harness::browser::{Browser, ENTER, http_client};
+use crate::harness::browser::{Browser, http_client};
 use crate::harness::{Operator, Scenario, batch, eventually};
 
 async fn serve(routes: Router) -> String {
@@ -44,7 +45,7 @@ async fn from_the_plugin(test: &Scenario, operator: &Operator, browser: &Browser
     fs::set_permissions(&opener, fs::Permissions::from_mode(0o700)).unwrap();
     let mut command = admin.command(&format!("ui train {place}"));
     command.env("BROWSER", &opener);
-    let mut ui = Ui::start(command).await;
+    let mut ui = Ui::start(test, command).await;
     let (page, key) = ui.url.split_once("#key=").unwrap();
     let port = ui.origin().strip_prefix("http://127.0.0.1:").unwrap();
     let sockets = std::process::Command::new("ss").args(["-Hltn", &format!("sport = {port}")]).output().unwrap();
@@ -66,16 +67,23 @@ async fn from_the_plugin(test: &Scenario, operator: &Operator, browser: &Browser
     browser.open(&format!("file://{file}")).await;
     browser.shows(LINES, "private").await;
 
-    let data = format!("{}/ui/data/1/collections", ui.origin());
-    for (host, key, expected) in [("localhost:1", key, 200), ("localhost", "0", 401), ("rebound.test", key, 403)] {
-        let response = http_client().get(&data).header("Host", host).header("X-LogCollection-Key", key).send().await;
+    let data = format!("{}/ui/data/2/runs", ui.origin());
+    let refusal = http_client().get(&data).send().await.unwrap();
+    let signer = hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes());
+    let proof = hmac::sign(&signer, refusal.headers()["X-LogCollection-Challenge"].as_bytes());
+    let proof = &*String::from_iter(proof.as_ref().iter().map(|byte| format!("{byte:02x}")));
+    for (host, proof, expected) in [("localhost:1", proof, 200), ("localhost", key, 401), ("rebound.test", proof, 403)]
+    {
+        let response =
+            http_client().get(&data).header("Host", host).header("X-LogCollection-Proof", proof).send().await;
         assert_eq!(response.unwrap().status(), expected, "{host}");
     }
 
     // Another site's page can neither ask, even with the key, nor frame the viewer.
     browser.open(&serve(Router::new().fallback(async || Html("another site"))).await).await;
-    let ask =
-        format!("fetch('{data}', {{headers: {{'X-LogCollection-Key': '{key}'}}}}).then(() => 'read', () => 'refused')");
+    let ask = format!(
+        "fetch('{data}', {{headers: {{'X-LogCollection-Proof': '{proof}'}}}}).then(() => 'read', () => 'refused')"
+    );
     assert_eq!(browser.value(&ask).await, "refused");
     let frame = "document.body.appendChild(document.createElement('iframe'))";
     browser
@@ -93,7 +101,7 @@ async fn from_the_operator(test: &Scenario, operator: &Operator, browser: &Brows
     let (origin, namespace) = (format!("http://{}", front::read_address(operator).await), &test.namespace);
     browser.open(&format!("{origin}/ui/?namespace={namespace}&collection=train")).await;
     browser.mentions("body", "the request has no token").await;
-    let data = format!("{origin}/ui/data/1/lines?namespace={namespace}&collection=train&before=1");
+    let data = format!("{origin}/ui/data/2/lines?namespace={namespace}&collection=train&before=1");
     assert_eq!(http_client().get(&data).send().await.unwrap().status(), 401);
     assert_eq!(http_client().get(&data).bearer_auth("nonsense").send().await.unwrap().status(), 401);
 
@@ -108,8 +116,7 @@ async fn from_the_operator(test: &Scenario, operator: &Operator, browser: &Brows
     let proxy = serve(Router::new().nest("/logs", Router::new().fallback(forward))).await;
     // A key in a link must not displace the proxy's token.
     browser.open(&format!("{proxy}/logs/ui/#key=0")).await;
-    browser.click("[aria-label=Namespace]").await;
-    browser.press(&format!("{namespace}{ENTER}")).await;
+    browser.mentions("td small", namespace).await;
     browser.click("td .name").await;
     browser.shows(LINES, "private").await;
     assert_eq!(browser.value("location.pathname").await, json!("/logs/ui/"));

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{LINES, MARKED, Ui};
+use super::{LINES, MARKED, Ui, is_on_screen, line, point};
 use crate::access::front::{self, User};
-use crate::harness::browser::{Browser, DOWN, ENTER, ESCAPE, TAB};
+use crate::harness::browser::{Browser, CONTROL, DOWN, ENTER, ESCAPE, Engine, TAB};
 use crate::harness::{Scenario, container, pytorch};
 
 const ERROR: &str = "[rank1]: torch.OutOfMemoryError: CUDA out of memory";
@@ -17,6 +17,15 @@ async fn start_ranks(test: &Scenario, job: &Value, master: &str, worker: &str) -
 
 #[tokio::test]
 async fn a_run_is_followed_explained_searched_and_linked_to() {
+    tour(Engine::Chromium).await;
+}
+
+#[tokio::test]
+async fn the_same_in_firefox() {
+    tour(Engine::Firefox).await;
+}
+
+async fn tour(engine: Engine) {
     let test = Scenario::new().await;
     let mut operator = test.operator().await;
     operator.args = front::LISTEN.map(Into::into).into();
@@ -38,18 +47,17 @@ async fn a_run_is_followed_explained_searched_and_linked_to() {
         }
         operator.wait_ended("train", 2).await
     };
-    let (browser, _) = tokio::join!(test.browser(), take_turns);
+    let (browser, _) = tokio::join!(test.browser_of(engine), take_turns);
     for pod in &failed {
         test.delete(pod).await;
     }
-    let retry = "echo resumed; await on; echo later; await away; seq 200; echo unseen; await end";
+    let retry = "echo resumed; await on; echo later; await away; seq 200; echo unseen; await far; echo far; await drawn; echo drawn; await end";
     let retried = start_ranks(&test, &job, retry, "await end").await;
 
-    let ui = Ui::start(User::admin(&test).command(&format!("ui -n {}", test.namespace))).await;
+    let ui = Ui::start(&test, User::admin(&test).command(&format!("ui -n {}", test.namespace))).await;
     browser.open(&ui.url).await;
     browser.shows("td .name", "train").await;
     assert!(!browser.address().await.contains("key="));
-    browser.click("td.figure a").await;
     browser.mentions("tbody", "PyTorchJob").await;
     browser.press(&format!("/tra{ENTER}")).await;
 
@@ -64,7 +72,9 @@ async fn a_run_is_followed_explained_searched_and_linked_to() {
     read_verdict_and_timeline(&browser).await;
     search_and_link(&browser).await;
     scroll(&browser).await;
-    change_theme(&browser).await;
+    if engine == Engine::Chromium {
+        change_theme(&browser).await;
+    }
     assert_eq!(browser.errors().await, [""; 0]);
 }
 
@@ -75,20 +85,44 @@ async fn follow(test: &Scenario, browser: &Browser) {
     browser.shows(LAST, "later").await;
     browser.has(".pod.running", 2).await;
 
-    // Whoever reads an earlier line is not pulled away from it.
-    browser.press("k").await;
-    browser.shows(MARKED, "later").await;
+    // Whoever selects a line is not pulled away from it.
+    browser.mouse(&point(&line("resumed"), 0.0, 0.5), &["pointerDown"]).await;
+    browser.mouse(&point(&line("later"), 1.1, 0.5), &["pointerUp"]).await;
     test.release("away");
     browser.shows(".status", "6,307 of 6,508 lines").await;
+    browser.holding(CONTROL, browser.press("c")).await;
+    assert_eq!(browser.pasted().await, "resumed\nlater");
     browser.press("f").await;
     browser.shows(".status", "6,508 of 6,508 lines").await;
     browser.shows(LAST, "unseen").await;
+
+    // Lines are counted however far from them the reader is.
+    browser.press("g").await;
+    browser.shows(".row:first-child .text", "first").await;
+    test.release("far");
+    browser.mentions(".status", "of 6,509 lines").await;
+
+    // The timeline is redrawn while the button is down, and keeps both the click and the focus.
+    let running = point("all('.pod.running')[0]", 0.5, 0.5);
+    browser.mouse(&running, &["pointerDown"]).await;
+    browser.value("document.activeElement.wasPressed = true").await;
+    test.release("drawn");
+    browser.mentions(".status", "of 6,510 lines").await;
+    assert_eq!(
+        browser.value("document.activeElement.matches('.pod') && document.activeElement.wasPressed").await,
+        true
+    );
+    browser.mouse(&running, &["pointerUp"]).await;
+    browser.mentions(".status", "of 205 lines").await;
+    browser.press(ESCAPE).await;
 }
 
 async fn read_verdict_and_timeline(browser: &Browser) {
     browser.mentions(".verdict article", "train-worker-0 · rank 1").await;
     browser.mentions(".verdict pre", "CUDA out of memory").await;
-    browser.shows(".attempt", "attempt 0\nattempt 1").await;
+    browser
+        .wait_value("all('.attempt').map((attempt) => attempt.textContent.at(-1))", |all| *all == json!(["0", "1"]))
+        .await;
     let pods = "all('.lane').map((lane) => [lane.firstChild.textContent, ...[...lane.querySelectorAll('a')].map((pod) => pod.classList[1])])";
     let expected = json!([["master 0", "victim", "succeeded"], ["worker 0", "first", "succeeded"]]);
     browser.wait_value(pods, |found| *found == expected).await;
@@ -106,7 +140,14 @@ async fn read_verdict_and_timeline(browser: &Browser) {
     browser.shows(".status", "6,003 of 6,003 lines").await;
     browser.shows(".row:last-child .text", TIMEOUT).await;
     browser.press(ESCAPE).await;
-    browser.mentions(".status", "of 6,508 lines").await;
+    browser.mentions(".status", "of 6,510 lines").await;
+
+    browser.press("g").await;
+    browser.click(".pod.first").await;
+    browser.shows(MARKED, ERROR).await;
+    is_on_screen(browser, MARKED).await;
+    browser.press(ESCAPE).await;
+    browser.mentions(".status", "of 6,510 lines").await;
 }
 
 async fn search_and_link(browser: &Browser) {
@@ -122,10 +163,11 @@ async fn search_and_link(browser: &Browser) {
     browser.mentions(LINES, "6000\nneedle of the master\nred needle of the worker\n1\n").await;
     browser.press("n").await;
     browser.shows(MARKED, "red needle of the worker").await;
+    browser.shows(".status", "2 of 2 matches").await;
     browser.click(".marked + .row .number").await;
     let link = browser.address().await;
     browser.back().await;
-    browser.shows(".status", "2 matches").await;
+    browser.shows(".status", "1 of 2 matches").await;
 
     browser.click("[aria-label='Regular expression']").await;
     browser.press(&format!("/({ENTER}")).await;

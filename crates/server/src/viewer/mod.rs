@@ -8,6 +8,7 @@ mod files;
 mod lines;
 mod overview;
 mod report;
+mod verdict;
 
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
@@ -134,7 +135,7 @@ impl ViewerRequest {
         let log = |run, paging| MergedLog::new(queries.archive(), run, selector, paging, tenant);
         match self.question {
             Question::Runs(query) => ViewerResponse::of_runs(queries.find(scope, &query).await?, basis),
-            Question::Why => ViewerResponse::of(&queries.why(scope, selector).await?),
+            Question::Why => ViewerResponse::of(&verdict::why(queries, scope, selector).await?),
             Question::Comparison(pair) => ViewerResponse::of(&pair.compare(queries, scope).await?),
             Question::Overview(known) => ViewerResponse::of(&match known {
                 Some(known) => overview::after_change(queries, scope, selector, basis, &known).await?,

@@ -65,8 +65,7 @@ export class Filters {
     input("namespace", "Namespace"),
     input("node", "Node"),
     input("label", "Label, such as team=nlp"),
-    el("label", {}, "From", input("since", "From", "date")),
-    el("label", {}, "to", input("until", "To", "date")),
+    el("span", { class: "dates" }, "From", input("since", "From", "date"), "to", input("until", "To", "date")),
     this.#series,
   );
 

@@ -116,7 +116,7 @@ export class ListPage {
           "troubled",
           "Stuck now, or failed in the last 24 hours",
           troubled,
-          "Nothing is stuck, and nothing has failed.",
+          "Nothing is stuck, and nothing has failed since yesterday.",
           isCut && el("a", { href: href({ ...address, state: "troubled" }) }, "Show all that failed or are stuck"),
         ),
       section(

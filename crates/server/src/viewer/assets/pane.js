@@ -281,7 +281,7 @@ export class Pane {
       this.#remark = place.line ? "The linked line is not stored; this is where it was" : "No line is that late";
     this.#feed.take(
       page,
-      this.following ? "end" : { key: page.place, offset: offset ?? (isNamed ? this.element.clientHeight / 3 : 0) },
+      this.following ? "end" : { key: page.place, offset: offset ?? (isNamed ? this.element.clientHeight / 2 : 0) },
     );
     if (isNamed && this.marked) this.#viewport.reveal(indexAt(this.#feed.held?.rows ?? [], this.marked.key));
     this.#wasAtBottom = this.#viewport.isAtBottom && page.atEnd;
