@@ -17,6 +17,7 @@ pub const ESCAPE: &str = "\u{e00c}";
 pub const DOWN: &str = "\u{e015}";
 pub const SHIFT: &str = "\u{e008}";
 pub const CONTROL: &str = "\u{e009}";
+pub const CLICK: &[&str] = &["pointerDown", "pointerUp"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Engine {

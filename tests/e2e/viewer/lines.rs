@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{LINES, MARKED, Ui, choose, is_on_screen, line, point};
-use crate::harness::browser::{Browser, CONTROL, ENTER, ESCAPE, Engine, SHIFT};
+use crate::harness::browser::{Browser, CLICK, CONTROL, ENTER, ESCAPE, Engine, SHIFT};
 use crate::harness::{Scenario, batch};
 
 /// The first restart prints the awkward lines. Every tenth of the numbered ones is blank, and the twentieth is long.
@@ -64,6 +64,7 @@ async fn find(browser: &Browser, text: &str, status: &str) {
 }
 
 async fn read(browser: &Browser) {
+    browser.click(".viewport").await;
     browser.press("g").await;
     browser.shows(".row:nth-child(2) .text, .row:nth-child(5) .text", "9000 it\nbold a.py yellowblue").await;
     browser.shows(".row:first-child .more", "348,006 more characters").await;
@@ -132,7 +133,7 @@ async fn keep_place(browser: &Browser) {
     browser.has(".row.marked:first-child .more", 1).await;
     browser.back().await;
     stays(&top).await;
-    browser.mouse(&point("all('.axis .track')[0]", 0.002, 0.5), &["pointerDown", "pointerUp"]).await;
+    browser.mouse(&point("all('.axis .track')[0]", 0.002, 0.5), CLICK).await;
     browser.has(".row.marked:first-child .more", 1).await;
     assert!(browser.address().await.contains("&time="));
 }
@@ -143,7 +144,7 @@ async fn copy(browser: &Browser) {
         browser.holding(CONTROL, browser.press("c")).await;
         browser.shows(".status", &format!("Copied {lines} lines")).await;
     };
-    let click = async |text, share| browser.mouse(&point(&line(text), share, 0.5), &["pointerDown", "pointerUp"]).await;
+    let click = async |text, share| browser.mouse(&point(&line(text), share, 0.5), CLICK).await;
     choose(browser, "restart", "0").await;
     browser.mentions(".status", "of 6,005 lines").await;
     for (last, lines, row) in [(5999, "5,999", "line 5999"), (151, "151", "line 151")] {
@@ -154,10 +155,8 @@ async fn copy(browser: &Browser) {
         if last == 5999 {
             browser.press("G").await;
         }
-        let scroll = format!(
-            "{}?.scrollIntoView({{block: 'center'}}) ?? (all('.viewport')[0].scrollTop += {0} ? 0 : 400, !!{0})",
-            line(row)
-        );
+        let step = "it ? it.scrollIntoView({block: 'center'}) : all('.viewport')[0].scrollBy(0, 400)";
+        let scroll = format!("((it) => ({step}, !!it))({})", line(row));
         browser.wait_value(&scroll, |is_drawn| is_drawn == true).await;
         browser.has(".pinned", 1).await;
         browser.holding(SHIFT, click(row, 1.1)).await;

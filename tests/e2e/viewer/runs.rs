@@ -99,7 +99,7 @@ async fn filter(browser: &Browser, ui: &Ui, [good, failed, newest]: [&str; 3]) {
         browser.shows(NAMES, expected).await;
     }
     browser.open(&format!("{}/ui/?label=%21%3D", ui.origin())).await;
-    browser.mentions(".problem", "selector").await;
+    browser.mentions(".problem", "write key=value").await;
 
     browser.open(&ui.url).await;
     browser.click("[role=search] input").await;

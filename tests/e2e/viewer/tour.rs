@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{LINES, MARKED, Ui, is_on_screen, line, point};
 use crate::access::front::{self, User};
-use crate::harness::browser::{Browser, CONTROL, DOWN, ENTER, ESCAPE, Engine, TAB};
+use crate::harness::browser::{Browser, CLICK, CONTROL, DOWN, ENTER, ESCAPE, Engine, SHIFT, TAB};
 use crate::harness::{Scenario, container, pytorch};
 
 const ERROR: &str = "[rank1]: torch.OutOfMemoryError: CUDA out of memory";
@@ -86,8 +86,8 @@ async fn follow(test: &Scenario, browser: &Browser) {
     browser.has(".pod.running", 2).await;
 
     // Whoever selects a line is not pulled away from it.
-    browser.mouse(&point(&line("resumed"), 0.0, 0.5), &["pointerDown"]).await;
-    browser.mouse(&point(&line("later"), 1.1, 0.5), &["pointerUp"]).await;
+    browser.mouse(&point(&line("resumed"), 0.0, 0.5), CLICK).await;
+    browser.holding(SHIFT, browser.mouse(&point(&line("later"), 1.1, 0.5), CLICK)).await;
     test.release("away");
     browser.shows(".status", "6,307 of 6,508 lines").await;
     browser.holding(CONTROL, browser.press("c")).await;
@@ -114,6 +114,7 @@ async fn follow(test: &Scenario, browser: &Browser) {
     );
     browser.mouse(&running, &["pointerUp"]).await;
     browser.mentions(".status", "of 205 lines").await;
+    browser.click(".viewport").await;
     browser.press(ESCAPE).await;
 }
 

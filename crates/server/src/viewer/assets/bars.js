@@ -134,7 +134,7 @@ export class Bars {
 
   /** @param {string} name @param {string} classes @param {string} title @param {import("./address.js").Wish} choice @param {Period} period */
   #attributes(name, classes, title, choice, period) {
-    const link = { href: href(choosing(choice)), "data-name": name, tabindex: -1 };
+    const link = { href: href(choosing(choice)), "data-name": name, tabindex: -1, draggable: "false" };
     return { class: classes, ...link, title, "aria-label": title, ...placed(period, this.#whole) };
   }
 }

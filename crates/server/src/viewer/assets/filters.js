@@ -79,7 +79,9 @@ export class Filters {
       const isElsewhere = values.namespace !== (address.namespace ?? "");
       changed({ ...address, ...(isElsewhere && { namespaceUID: undefined }), ...values }, isEntered);
     };
-    this.element.addEventListener("input", () => {
+    this.element.addEventListener("change", ({ target }) => target instanceof HTMLSelectElement && report());
+    this.element.addEventListener("input", ({ target }) => {
+      if (target instanceof HTMLSelectElement) return;
       clearTimeout(timer);
       timer = setTimeout(() => this.element.isConnected && report(), TYPING_PAUSE);
     });

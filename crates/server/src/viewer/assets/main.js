@@ -88,7 +88,8 @@ document.addEventListener("click", (event) => {
 });
 
 document.addEventListener("keydown", (event) => {
-  const isBusy = (event.target instanceof Element && event.target.matches("input, select")) || find("dialog[open]");
+  const fields = event.key === "Escape" ? "input" : "input, select";
+  const isBusy = (event.target instanceof Element && event.target.matches(fields)) || find("dialog[open]");
   if (isBusy || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "?") keys.showModal();
   else if (event.key === "/" && main.querySelector("input")) main.querySelector("input")?.select();

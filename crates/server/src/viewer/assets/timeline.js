@@ -184,6 +184,7 @@ function attemptRows({ step, attempts }, whole, width) {
     const target = {
       href: href(choosing({ step, attempt })),
       "data-name": attempt,
+      draggable: "false",
       tabindex: -1,
       title,
       "aria-label": title,
