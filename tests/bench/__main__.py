@@ -15,6 +15,7 @@ import reading
 import runs
 import scale
 import searching
+import viewing
 
 CASES: dict[str, Callable[[], None]] = {
     "backlog": backlog.run,
@@ -25,6 +26,7 @@ CASES: dict[str, Callable[[], None]] = {
     "runs": runs.run,
     "searching": searching.run,
     "diagnosing": diagnosing.run,
+    "viewing": viewing.run,
     "following": following.run,
     "namespaces": namespaces.run,
     "idle": idle.run,
