@@ -22,6 +22,7 @@ mod supervisor;
 #[cfg(test)]
 mod testing;
 mod tls;
+mod turns;
 mod unserved;
 mod watch;
 

@@ -56,6 +56,7 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
     let agents = OptionFuture::from(agents).await.transpose()?.map(Arc::new);
     let context = Arc::new(Context {
         client: client.clone(),
+        turns: Arc::default(),
         log_client,
         feeds: Feeds::new(watch_client.clone(), metrics.panics.clone(), options.namespaces.is_empty()),
         neighbourhoods: Default::default(),

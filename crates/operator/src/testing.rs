@@ -81,6 +81,7 @@ pub fn context(client: Client, archive_writer: ArchiveWriter) -> Arc<Context> {
         feeds: Feeds::new(client.clone(), metrics.panics.clone(), false),
         neighbourhoods: Default::default(),
         log_client: client.clone(),
+        turns: Arc::default(),
         client,
         archive_writer,
         metrics,

@@ -12,10 +12,12 @@ use crate::alerts::Alerts;
 use crate::metrics::Metrics;
 use crate::neighbours::Neighbourhoods;
 use crate::shard::{Shard, foreign_shard};
+use crate::turns::Turns;
 use crate::watch::Feeds;
 
 pub struct Context {
     pub client: Client,
+    pub turns: Arc<Turns>,
     pub log_client: Client,
     pub feeds: Feeds,
     pub neighbourhoods: Neighbourhoods,

@@ -57,9 +57,9 @@ async fn serve(context: &Arc<Context>, declared: &mut Declared, state: &TaskStat
     if context.foreign_shard(&collection.metadata).is_some() {
         return;
     }
-    let Context { client, metrics, shard, .. } = &**context;
+    let Context { client, turns, metrics, shard, .. } = &**context;
     let series = Series::new(metrics.clone(), collection.namespace().unwrap_or_default(), collection.name_any());
-    let mut reporter = Reporter::new(client.clone(), collection, series, shard.clone(), &metrics.panics);
+    let mut reporter = Reporter::new(client.clone(), turns.clone(), collection, series, shard.clone(), &metrics.panics);
     let found = context.shutdown.run_until_cancelled(locate(context, declared, &mut reporter)).await;
     let Some(found) = found.flatten() else { return };
     let archive = context.archive_writer.collection(state.id.get_or_init(|| found));
@@ -108,7 +108,7 @@ async fn locate(context: &Context, declared: &mut Declared, reporter: &mut Repor
     for failures in 0.. {
         let collection = declared.borrow_and_update().clone();
         let namespace = collection.namespace()?;
-        match timeout(REQUEST_DEADLINE, namespaces.get_metadata(&namespace)).await {
+        match context.turns.take(|| timeout(REQUEST_DEADLINE, namespaces.get_metadata(&namespace))).await {
             Ok(Ok(found)) => {
                 return Some(CollectionId { namespace, namespace_uid: found.uid()?, name: collection.name_any() });
             }

@@ -22,6 +22,7 @@ use crate::panics::{Panics, Task};
 use crate::patch::StatusPatch;
 use crate::retry_delay;
 use crate::shard::Shard;
+use crate::turns::Turns;
 
 const BETWEEN_WRITES: Duration = Duration::from_secs(2);
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -49,6 +50,7 @@ pub struct Reporter {
 impl Reporter {
     pub fn new(
         client: Client,
+        turns: Arc<Turns>,
         collection: Arc<LogCollection>,
         series: Series,
         shard: Option<Arc<Shard>>,
@@ -61,7 +63,11 @@ impl Reporter {
 
         let (mut guard, own_client) = (panics.guard(Task::Status), client.clone());
         let writing = async move {
-            while guard.catch(write_status(&own_client, &collection, &mut statuses, shard.as_deref())).await.is_none() {
+            while guard
+                .catch(write_status(&own_client, &turns, &collection, &mut statuses, shard.as_deref()))
+                .await
+                .is_none()
+            {
                 statuses.mark_changed();
                 guard.back_off().await;
             }
@@ -127,6 +133,7 @@ impl Reporter {
 
 async fn write_status(
     client: &Client,
+    turns: &Turns,
     collection: &LogCollection,
     statuses: &mut watch::Receiver<LogCollectionStatus>,
     shard: Option<&Shard>,
@@ -136,8 +143,13 @@ async fn write_status(
             while shard.is_some_and(|shard| !shard.is_leading()) {
                 sleep(BETWEEN_WRITES).await;
             }
-            let status = statuses.borrow_and_update().clone();
-            match timeout(DEADLINE, Box::pin(StatusPatch::IfSameUid(&status).send(client, collection))).await {
+            let write = || {
+                let status = statuses.borrow_and_update().clone();
+                Box::pin(
+                    async move { timeout(DEADLINE, StatusPatch::IfSameUid(&status).send(client, collection)).await },
+                )
+            };
+            match turns.take(write).await {
                 Ok(Ok(())) => break,
                 Ok(Err(error)) if failures == 3 => {
                     tracing::warn!(%error, "cannot write status; still trying")
