@@ -8,6 +8,8 @@ CONDA_CHECKERS=(kubernetes-helm)
 DEBIAN_CHECKERS=(prometheus prometheus-alertmanager lua5.1)
 # What we compare with, if CLUSTER_PEERS is set.
 CONDA_PEERS=(stern ripgrep time)
+# Runs npm's oidc-provider, for the tests of sign-in.
+CONDA_PROVIDER=(nodejs=22)
 
 # A folder is current when it records the package list that it was made from.
 holds() { [[ $(cat "$1/.packages" 2>/dev/null) == "${*:2}" ]]; }
@@ -17,8 +19,9 @@ need() { command -v "$1" >/dev/null || die "'$1' is missing: $2"; }
 check_prerequisites() {
   ((EUID == 0)) || die "the cluster needs root, to run containers: use 'sudo -E env \"PATH=\$PATH\" make ...'," \
     "or 'make test-unit', which needs no cluster"
-  { holds "$CONDA_ROOT" "${CONDA_PACKAGES[@]}" && holds "$CONDA_CHECKERS_ROOT" "${CONDA_CHECKERS[@]}"; } ||
-    need micromamba "it fetches Kubernetes, etcd and Helm from conda-forge; install it and put it on PATH"
+  { holds "$CONDA_ROOT" "${CONDA_PACKAGES[@]}" && holds "$CONDA_CHECKERS_ROOT" "${CONDA_CHECKERS[@]}" &&
+    holds "$PROVIDER_ROOT" "${CONDA_PROVIDER[@]}"; } ||
+    need micromamba "it fetches Kubernetes, etcd, Helm and Node.js from conda-forge; install it and put it on PATH"
   { holds "$DEBIAN_ROOT" "${DEBIAN_PACKAGES[@]}" && holds "$DEBIAN_CHECKERS_ROOT" "${DEBIAN_CHECKERS[@]}"; } ||
     need apt-get "containerd comes from Debian's packages, so the cluster needs Debian or a derivative"
   local pair
@@ -38,7 +41,22 @@ fetch_tools() (
   [[ -z ${CLUSTER_PEERS:-} ]] || fetch_conda_packages "$CONDA_PEERS_ROOT" "${CONDA_PEERS[@]}"
   fetch_debian_packages "$DEBIAN_ROOT" "${DEBIAN_PACKAGES[@]}"
   fetch_debian_packages "$DEBIAN_CHECKERS_ROOT" "${DEBIAN_CHECKERS[@]}"
+  fetch_conda_packages "$PROVIDER_ROOT" "${CONDA_PROVIDER[@]}"
+  fetch_npm_packages "$PROVIDER_ROOT" "$HERE/../e2e/sign_in/provider"
 )
+
+# Installs what a folder's lock file names, with the Node.js that is in the root.
+fetch_npm_packages() {
+  local root=$1 lock
+  lock=$(sha256sum <"$2/package-lock.json")
+  ! holds "$root/npm" "$lock" || return 0
+  echo "cluster: fetching npm's packages into $root/npm" >&2
+  mkdir -p "$root/npm"
+  cp "$2"/package{,-lock}.json "$root/npm"
+  (cd "$root/npm" && PATH=$root/bin:$PATH npm ci --silent --ignore-scripts --no-audit --no-fund >&2) ||
+    die "could not fetch npm's packages"
+  echo "$lock" >"$root/npm/.packages"
+}
 
 fetch_conda_packages() {
   local root=$1

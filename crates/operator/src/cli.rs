@@ -10,6 +10,8 @@ use logcollection_agent::HoldLimits;
 use logcollection_api::{parse_duration, parse_size};
 use url::Url;
 
+use crate::oidc::OidcOptions;
+
 /// Keeps every log of the batch workloads that LogCollections name.
 #[derive(Parser)]
 #[command(name = "logcollection-operator", version)]
@@ -88,7 +90,7 @@ pub struct RunOptions {
     /// Add the error's line to each such alert. That is log text, which everyone who gets the alert can then read
     #[arg(long, env = "LOGCOLLECTION_ALERT_EVIDENCE")]
     pub alert_evidence: bool,
-    /// Where people reach the viewer, for the links in alerts
+    /// Where people reach the viewer, for links and for sign-in. It may have a path
     #[arg(long, env = "LOGCOLLECTION_EXTERNAL_URL", value_name = "URL", value_parser = WebAddress)]
     pub external_url: Option<Url>,
     /// Logs held open on one node; the rest are polled. Each takes an inotify instance there
@@ -110,6 +112,8 @@ pub struct RunOptions {
     /// That pod's UID
     #[arg(long, env = "LOGCOLLECTION_POD_UID", value_name = "UID", requires = "pod_name")]
     pub pod_uid: Option<String>,
+    #[command(flatten)]
+    pub oidc: OidcOptions,
 }
 
 #[derive(Args)]
@@ -173,7 +177,7 @@ fn size(text: &str) -> Result<u64, String> {
     Some(parse_size(text).map_err(|error| error.to_string())?).filter(|size| *size > 0).ok_or(ZERO.into())
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     Some(parse_duration(text).map_err(|error| error.to_string())?).filter(|time| !time.is_zero()).ok_or(ZERO.into())
 }
 

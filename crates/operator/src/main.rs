@@ -11,6 +11,7 @@ mod editor;
 mod janitor;
 mod metrics;
 mod neighbours;
+mod oidc;
 mod panics;
 mod patch;
 mod probes;

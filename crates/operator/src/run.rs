@@ -31,6 +31,7 @@ const SHUTDOWN: Duration = Duration::from_secs(8);
 const OPENS_PER_SECOND: u32 = 200;
 
 pub async fn run(options: RunOptions) -> anyhow::Result<()> {
+    let sign_in = options.oidc.settings(options.external_url.as_ref())?;
     let stop = process::stop_signal()?;
     process::allow_more_files();
 
@@ -65,6 +66,7 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
         follow_slots: Arc::new(FollowSlots::new(options.max_follows_per_node)),
         agents,
         alerts: (!options.alertmanagers.is_empty()).then(Arc::default),
+        external_url: options.external_url.clone(),
         cause_rules: options.cause_rules.unwrap_or_default(),
         shard: shard.clone(),
         resumed,
@@ -94,8 +96,8 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
         let sender = Sender { alerts, alertmanagers, external_url, evidence, errors: metrics.alert_errors.clone() };
         sender.spawn(metrics.panics.guard(Task::Alerts)).context("cannot make a client for Alertmanager")?;
     }
-    let readers =
-        access::start(reads, tls, cluster, queries, RunEditor::new(supervisor.clone()), options.read_memory, replica)?;
+    let editor = RunEditor::new(supervisor.clone());
+    let readers = access::start((reads, tls), sign_in, cluster, queries, editor, options.read_memory, replica)?;
     tracing::info!(store = options.store, version = env!("CARGO_PKG_VERSION"), "collecting");
 
     tokio::select! {

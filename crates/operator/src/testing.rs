@@ -88,6 +88,7 @@ pub fn context(client: Client, archive_writer: ArchiveWriter) -> Arc<Context> {
         follow_slots: Arc::new(FollowSlots::new(100)),
         agents: None,
         alerts: None,
+        external_url: None,
         cause_rules: Default::default(),
         shard: None,
         catalogs_loaded: resumed.clone(),

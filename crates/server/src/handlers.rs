@@ -14,9 +14,8 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use bytes::Bytes;
 use logcollection_query::{Listing, Order, Problem, QueryService, Reason, Scope, Search};
-use tokio::sync::Mutex;
 
-use crate::access::{AUDIENCE, Authorizer, Grant, TOKEN_HEADER, log_rule};
+use crate::access::{Authorizer, Credential, Grant, Memo, log_rule, token};
 use crate::body::LogResponse;
 use crate::edit::{self, Action, Editor};
 use crate::limits::{Limits, Permit, share_of, team_of};
@@ -25,6 +24,7 @@ use crate::peers::{Forwarded, Peers};
 use crate::response::{ErrorResponse, described, json};
 use crate::route::{Parameters, Route, decode};
 use crate::search;
+use crate::sign_in::{self, SignIn};
 use crate::viewer::{self, ViewerRequest};
 
 /// Enough to resume half a million streams.
@@ -36,25 +36,27 @@ const LONGEST_FOLLOW: Duration = Duration::from_secs(55 * 60);
 const LONGEST_FOLLOW_WITHOUT_LEADER: Duration = Duration::from_secs(3);
 /// The authorizer remembers its decisions, so most of these checks ask nobody.
 const ACCESS_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// Finding them lists the whole store, and every open front page asks.
+const NAMESPACES_REMEMBERED_FOR: Duration = Duration::from_secs(5);
 
 type PathNames = Result<RawPathParams, RawPathParamsRejection>;
 
 struct Server {
     queries: QueryService,
     authorizer: Box<dyn Authorizer>,
+    sign_in: Option<Arc<SignIn>>,
     peers: Option<Box<dyn Peers>>,
     editor: Option<Arc<dyn Editor>>,
     limits: Limits,
-    /// Any valid token may ask for its namespaces, which costs much, so one does at a time.
-    listing_namespaces: Mutex<()>,
+    namespaces: Memo<(), Arc<[String]>>,
 }
 
 /// A request that has passed the access check, and whose turn has come.
 struct Admitted {
     request: Request<Bytes>,
-    token: String,
+    credential: Credential,
     reader: String,
-    /// As much of the requested scope as the token may read.
+    /// As much of the requested scope as the credential may read.
     scope: Scope,
     read_permit: Permit,
 }
@@ -64,6 +66,7 @@ pub async fn serve(
     listener: impl Into<Listener>,
     queries: QueryService,
     authorizer: impl Authorizer,
+    sign_in: Option<Arc<SignIn>>,
     peers: Option<Box<dyn Peers>>,
     editor: Option<Box<dyn Editor>>,
     memory: u64,
@@ -71,12 +74,13 @@ pub async fn serve(
     let server = Server {
         queries,
         authorizer: Box::new(authorizer),
+        sign_in: sign_in.clone(),
         peers,
         editor: editor.map(Arc::from),
         limits: Limits::new(memory),
-        listing_namespaces: Mutex::new(()),
+        namespaces: Memo::new(NAMESPACES_REMEMBERED_FOR),
     };
-    listen(listener, router(Arc::new(server))).await
+    listen(listener, sign_in::around(router(Arc::new(server)), sign_in)).await
 }
 
 fn router(server: Arc<Server>) -> Router {
@@ -105,17 +109,15 @@ fn router(server: Arc<Server>) -> Router {
         .with_state(server)
 }
 
-/// The viewer's files hold no data, so any valid token gets them.
+/// The viewer's files hold no data, so any valid credential gets them.
 async fn authenticate(
     State(server): State<Arc<Server>>,
     request: Request,
     next: Next,
 ) -> Result<Response, ErrorResponse> {
-    let token = token(request.headers())?.to_owned();
-    match server.authorizer.admit(&token, &Scope::default()).await {
-        Err(problem) if problem.reason != Reason::Forbidden => Err(problem.into()),
-        _ => Ok(next.run(request).await),
-    }
+    let credential = server.credential(request.headers())?;
+    server.authorizer.authenticate(&credential).await?;
+    Ok(next.run(request).await)
 }
 
 async fn answer_api(
@@ -126,7 +128,7 @@ async fn answer_api(
 ) -> Result<Response, ErrorResponse> {
     let (scope, mut parameters) = route.parse(names_in_path(names)?, request.uri().query().unwrap_or_default())?;
     if route == Route::Namespaces {
-        return Ok(json(&server.readable_namespaces(token(request.headers())?.to_owned()).await?));
+        return Ok(json(&server.readable_namespaces(server.credential(request.headers())?).await?));
     }
     let action = if let Route::Edit(action) = route { Some(action) } else { None };
     let admitted = server.admit(scope, request, action).await?;
@@ -186,12 +188,22 @@ fn names_in_path(names: PathNames) -> Result<Vec<String>, Problem> {
 }
 
 impl Server {
+    fn credential(&self, headers: &HeaderMap) -> Result<Credential, Problem> {
+        match (token(headers), &self.sign_in) {
+            (Err(_), Some(sign_in)) => sign_in.credential(headers),
+            (token, _) => Ok(Credential::Token(token?.into())),
+        }
+    }
+
     async fn admit(&self, scope: Scope, request: Request, edit: Option<Action>) -> Result<Admitted, Problem> {
         let (head, body) = request.into_parts();
-        let token = token(&head.headers)?.to_owned();
-        let grant = match edit {
-            None => self.authorizer.admit(&token, &scope).await?,
-            Some(action) => self.authorizer.admit_edit(&token, &scope, action).await?,
+        let credential = self.credential(&head.headers)?;
+        let grant = match (edit, &credential) {
+            (None, _) => self.authorizer.admit(&credential, &scope).await?,
+            (Some(action), Credential::Token(token)) => self.authorizer.admit_edit(token, &scope, action).await?,
+            (Some(_), Credential::Session(_)) => {
+                return Err(Reason::Forbidden.because("signing in only lets you read; change runs with the plugin"));
+            }
         };
         let (scope, read_permit) = (confine(scope, &grant)?, self.limits.read(&grant.reader).await?);
         let body = if head.method == Method::POST { body } else { Body::empty() };
@@ -199,7 +211,7 @@ impl Server {
         let body = body.map_err(|_| Reason::BadRequest.because("the request's body did not arrive in time"))?;
         let body =
             body.map_err(|error| Reason::BadRequest.because(format!("cannot take the request's body: {error}")))?;
-        Ok(Admitted { request: Request::from_parts(head, body), token, reader: grant.reader, scope, read_permit })
+        Ok(Admitted { request: Request::from_parts(head, body), credential, reader: grant.reader, scope, read_permit })
     }
 
     /// The peer checks access again. It is checked here first, so that a stranger cannot make us look anything up.
@@ -216,7 +228,7 @@ impl Server {
         parameters: Parameters,
         longest_follow: Duration,
     ) -> Result<Response, Problem> {
-        let Admitted { request, token, reader, scope, read_permit } = admitted;
+        let Admitted { request, credential, reader, scope, read_permit } = admitted;
         let Parameters { streams: selector, mut options, .. } = parameters;
         let (share, is_costly, follows) = (share_of(&reader), options.is_costly(), options.follow);
         let (server, own_scope) = (self.clone(), scope.clone());
@@ -239,7 +251,7 @@ impl Server {
                 let server = self.clone();
                 LogResponse { start, log, backlog_permit: memory, compress, share, is_costly }.into_body(async move {
                     let _permit = follow_permit;
-                    tokio::time::timeout(longest_follow, server.loses_access(&token, &scope)).await.ok();
+                    tokio::time::timeout(longest_follow, server.loses_access(&credential, &scope)).await.ok();
                 })
             }
         };
@@ -267,41 +279,18 @@ impl Server {
         edit::answer(tokio::spawn(async move { (share.run(work).await, read_permit).0 })).await
     }
 
-    /// It checks one after the other, so that other readers' checks get their turns.
-    async fn readable_namespaces(&self, token: String) -> Result<Listing<String>, Problem> {
-        let refusal = match self.authorizer.admit(&token, &Scope::default()).await {
-            Ok(_) => return Ok(Listing { items: self.queries.namespaces().await?, errors: Vec::new() }),
-            Err(problem) if problem.reason == Reason::Forbidden => problem,
-            Err(problem) => return Err(problem),
-        };
-        let (_turn, mut readable) = (self.listing_namespaces.lock().await, Listing::default());
-        for namespace in self.queries.namespaces().await? {
-            match self.authorizer.admit(&token, &Scope { namespace: Some(namespace.clone()), ..Scope::default() }).await
-            {
-                Ok(_) => readable.items.push(namespace),
-                Err(problem) if problem.reason == Reason::Forbidden => {}
-                Err(problem) => return Err(problem),
-            }
-        }
-        if readable.items.is_empty() { Err(refusal) } else { Ok(readable) }
+    async fn readable_namespaces(&self, credential: Credential) -> Result<Listing<String>, Problem> {
+        self.authorizer.authenticate(&credential).await?;
+        let all = self.namespaces.get((), async { self.queries.namespaces().await.map(Arc::from) }).await?;
+        Ok(Listing { items: self.authorizer.readable(&credential, &all).await?, errors: Vec::new() })
     }
 
-    /// Completes once the token may no longer read the scope, or that cannot be checked. The next request is told why.
-    async fn loses_access(&self, token: &str, scope: &Scope) {
-        while self.authorizer.admit(token, scope).await.and_then(|grant| confine(scope.clone(), &grant)).is_ok() {
+    /// Completes once its holder may no longer read the scope, or that cannot be checked. The next request is told why.
+    async fn loses_access(&self, holder: &Credential, scope: &Scope) {
+        while self.authorizer.admit(holder, scope).await.and_then(|grant| confine(scope.clone(), &grant)).is_ok() {
             tokio::time::sleep(ACCESS_CHECK_INTERVAL).await;
         }
     }
-}
-
-fn token(headers: &HeaderMap) -> Result<&str, Problem> {
-    let text = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
-    let bearer = || text("authorization")?.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    let token = text(TOKEN_HEADER).or_else(|| Some(bearer()?.1)).map(str::trim);
-    token.filter(|token| !token.is_empty()).ok_or_else(|| {
-        let how = format!("send one for the audience {AUDIENCE} in {TOKEN_HEADER}, or as a bearer token");
-        Reason::Unauthenticated.because(format!("the request has no token; {how}"))
-    })
 }
 
 fn confine(scope: Scope, Grant { reader, only_namespace_uid }: &Grant) -> Result<Scope, Problem> {

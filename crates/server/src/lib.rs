@@ -17,11 +17,12 @@ mod peers;
 mod response;
 mod route;
 mod search;
+mod sign_in;
 #[cfg(test)]
 mod tests;
 pub mod viewer;
 
-pub use access::{AUDIENCE, Authorizer, Grant, RbacAuthorizer, TOKEN_HEADER};
+pub use access::{AUDIENCE, Authorizer, Credential, Grant, RbacAuthorizer, TOKEN_HEADER};
 pub use certificates::{Certificate, SERVER_NAME};
 pub use edit::{Action, EditAnswer, EditForm, Edited, Editor};
 pub use handlers::serve;
@@ -30,3 +31,4 @@ pub use listener::{Listener, Tls, listen};
 pub use peers::{Forwarded, Peers};
 pub use response::ErrorResponse;
 pub use route::{Parameters, Route};
+pub use sign_in::{ClaimRules, SignIn, SignInSettings, viewer_page};

@@ -45,6 +45,8 @@ impl IntoResponse for ErrorResponse {
             Reason::Busy => StatusCode::TOO_MANY_REQUESTS,
             Reason::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         };
+        // For the page that a person gets in place of this.
+        response.extensions_mut().insert(self.0);
         response
     }
 }

@@ -14,7 +14,8 @@ use logcollection_query::{Problem, QueryService, Reason, Scope};
 struct TeamAuthorizer;
 
 impl Authorizer for TeamAuthorizer {
-    fn admit<'a>(&'a self, token: &'a str, _: &'a Scope) -> BoxFuture<'a, Result<Grant, Problem>> {
+    fn admit<'a>(&'a self, credential: &'a Credential, _: &'a Scope) -> BoxFuture<'a, Result<Grant, Problem>> {
+        let (Credential::Token(token) | Credential::Session(token)) = credential;
         let grant = Grant { reader: token.into(), only_namespace_uid: Some("2".into()) };
         Box::pin(async move { (token == "team").then_some(grant).ok_or(Reason::Forbidden.because("no")) })
     }
@@ -30,7 +31,7 @@ async fn start() -> (SocketAddr, tempfile::TempDir) {
     let queries = QueryService::new(Archive::new(Store::open(folder.path().to_str().unwrap()).unwrap()));
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
-    tokio::spawn(serve(listener, queries, TeamAuthorizer, None, None, 64 << 20));
+    tokio::spawn(serve(listener, queries, TeamAuthorizer, None, None, None, 64 << 20));
     (address, folder)
 }
 
@@ -87,6 +88,20 @@ async fn the_viewer_is_behind_the_gate_too() {
         assert_eq!(status(&format!("/ui/data/1/{query}"), "team").await, 400, "{query}");
     }
     assert_eq!(status("/ui/data/1/..%2F..%2F..%2Fmetrics", "team").await, 404);
+}
+
+#[tokio::test]
+async fn without_sign_in_a_person_is_told_what_to_do_and_a_cookie_opens_nothing() {
+    let (server, _store) = start().await;
+    for path in ["/", "/ui", "/ui/?namespace=ml", "/ui/sign-in", "/ui/callback?code=a"] {
+        let (status, text) = get(server, path, "Accept: text/html,*/*\r\nCookie: logcollection-session=team").await;
+        assert!(status == 401 && text.contains("text/html") && text.contains("logcollection ui"), "{path}: {text}");
+    }
+    for (path, accepted) in [("/ui/data/1/collections", "*/*"), ("/v1/collections", "text/html")] {
+        let (status, text) = get(server, path, &format!("Accept: {accepted}")).await;
+        assert!(status == 401 && text.contains("application/json"), "{path}: {text}");
+    }
+    assert!(get(server, "/ui/session", "Authorization: Bearer team").await.1.ends_with("{\"name\":null}\n"));
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use logcollection_api::{FailureClass, FirstFailure};
 use logcollection_archive::{FailureNotice, RunId, RunSummary};
+use logcollection_server::viewer_page;
 use url::Url;
 
 /// How long a failure's alert fires, once it has been delivered.
@@ -95,9 +96,7 @@ impl Alert {
 
     /// `base` is where the operator is served, with or without the viewer's own path.
     pub fn link(&self, base: &Url) -> Url {
-        let (mut link, collection) = (base.clone(), &self.run.collection);
-        let path = base.path().trim_end_matches('/');
-        link.set_path(&format!("{}/ui/", path.strip_suffix("/ui").unwrap_or(path)));
+        let (mut link, collection) = (viewer_page(base), &self.run.collection);
         let place = [("namespace", &collection.namespace), ("collection", &collection.name), ("run", &self.uid)];
         link.query_pairs_mut().extend_pairs(place);
         link

@@ -26,6 +26,8 @@ pub struct Context {
     pub agents: Option<Arc<Agents>>,
     /// Set if there is an Alertmanager.
     pub alerts: Option<Arc<Alerts>>,
+    /// Where people reach the viewer.
+    pub external_url: Option<url::Url>,
     pub cause_rules: logcollection_diagnosis::Rules,
     pub shard: Option<Arc<Shard>>,
     /// Cancelled once what the spool held has been taken up.

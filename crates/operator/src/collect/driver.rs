@@ -223,7 +223,7 @@ impl<'a> Driver<'a> {
     }
 
     fn alert(&mut self, alerts: &[Alert], now: Timestamp) {
-        self.reporter.announce_alerts(alerts, now);
+        self.reporter.announce_alerts(alerts, self.context.external_url.as_ref(), now);
         if let Some(outbox) = &self.context.alerts {
             outbox.set(self.archive.id(), alerts);
             self.alerted = outbox.record_deliveries(self.archive);

@@ -10,6 +10,7 @@ use kube::Client;
 use kube::api::{Api, ObjectMeta};
 use kube::runtime::events::{Event, EventType};
 use tokio::time::{sleep, timeout};
+use url::Url;
 
 use crate::alerts::Alert;
 use crate::patch::MANAGER;
@@ -28,7 +29,7 @@ pub(super) fn identity(alert: &Alert) -> String {
     format!("{}.{category}.{:x}", alert.uid, alert.since.as_second().unsigned_abs())
 }
 
-pub(super) fn of_alert(alert: &Alert) -> Event {
+pub(super) fn of_alert(alert: &Alert, viewer: Option<&Url>) -> Event {
     let workload = ObjectReference {
         api_version: Some(alert.api_version.clone()),
         kind: Some(alert.kind.clone()),
@@ -37,7 +38,10 @@ pub(super) fn of_alert(alert: &Alert) -> Event {
         uid: Some(alert.uid.clone()),
         ..ObjectReference::default()
     };
-    let (reason, note) = (alert.topic.as_str().into(), Some(format!("{} See: {}", alert.verdict, alert.command())));
+    let note = format!("{} See: {}", alert.verdict, alert.command());
+    // A link that is cut would open something else.
+    let linked = viewer.map(|base| format!("{note} or {}", alert.link(base))).filter(|it| it.len() <= MAX_NOTE_BYTES);
+    let (reason, note) = (alert.topic.as_str().into(), linked.or(Some(note)));
     Event { type_: EventType::Warning, reason, note, action: "Diagnose".into(), secondary: Some(workload) }
 }
 

@@ -111,13 +111,14 @@ impl Reporter {
     }
 
     /// Gives each of the collection's alerts one Event.
-    pub fn announce_alerts(&mut self, alerts: &[Alert], now: Timestamp) {
+    pub fn announce_alerts(&mut self, alerts: &[Alert], viewer: Option<&url::Url>, now: Timestamp) {
         let is_fresh =
             |it: &&Alert| it.topic == Topic::Stuck || now.duration_since(it.since) < FAILURE_IS_ANNOUNCED_WITHIN;
         let earlier = std::mem::take(&mut self.announced);
         for alert in alerts.iter().filter(is_fresh) {
             let identity = events::identity(alert);
-            let queue = || self.events.try_send(Box::new((events::of_alert(alert), Some(identity.clone())))).is_ok();
+            let queue =
+                || self.events.try_send(Box::new((events::of_alert(alert, viewer), Some(identity.clone())))).is_ok();
             if earlier.contains(&identity) || queue() {
                 self.announced.insert(identity);
             }

@@ -35,7 +35,7 @@ use logcollection_archive::{
     StreamKey, StreamWriter,
 };
 use logcollection_query::{Problem, QueryService, Reason, Scope};
-use logcollection_server::{Action, Authorizer, Editor, Grant};
+use logcollection_server::{Action, Authorizer, Credential, Editor, Grant};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::sync::watch;
@@ -98,8 +98,8 @@ impl Write for Broken {
 struct Switch(Arc<AtomicBool>);
 
 impl Authorizer for Switch {
-    fn admit<'a>(&'a self, token: &'a str, _: &'a Scope) -> BoxFuture<'a, Result<Grant, Problem>> {
-        assert_eq!(token, "secret");
+    fn admit<'a>(&'a self, credential: &'a Credential, _: &'a Scope) -> BoxFuture<'a, Result<Grant, Problem>> {
+        assert!(*credential == Credential::Token("secret".into()));
         Box::pin(async {
             let grant =
                 self.0.load(Ordering::Relaxed).then(|| Grant { reader: "test".into(), only_namespace_uid: None });
@@ -108,7 +108,7 @@ impl Authorizer for Switch {
     }
 
     fn admit_edit<'a>(&'a self, token: &'a str, scope: &'a Scope, _: Action) -> BoxFuture<'a, Result<Grant, Problem>> {
-        self.admit(token, scope)
+        Box::pin(async { self.admit(&Credential::Token(token.into()), scope).await })
     }
 }
 
@@ -174,7 +174,7 @@ impl Fixture {
         let authorizer = Switch(is_allowed.clone());
         let listener = tokio::net::TcpListener::from_std(listener).unwrap();
         let editor = Some(Box::new(DirectEditor(archive_writer.clone())) as _);
-        tokio::spawn(logcollection_server::serve(listener, queries, authorizer, None, editor, read_memory));
+        tokio::spawn(logcollection_server::serve(listener, queries, authorizer, None, None, editor, read_memory));
         Self { folder, archive_writer, server, is_allowed, failed_requests }
     }
 
