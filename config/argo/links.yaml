@@ -1,6 +1,8 @@
-# Buttons in Argo's UI that open the viewer. docs/argo.md says which address to put in place of 127.0.0.1:8082.
-#   kubectl patch configmap workflow-controller-configmap -n argo --patch-file config/argo/links.yaml
-# That replaces any links that you have; to keep them, add these entries to yours.
+# Buttons in Argo's UI that open the viewer. This points them at the operator's --external-url:
+#   kubectl patch configmap workflow-controller-configmap -n argo \
+#     --patch "$(sed 's|http://127.0.0.1:8082|https://logs.example.com|' config/argo/links.yaml)"
+# Left as they are, they open each person's own `kubectl logcollection ui --port 8082`. See docs/argo.md.
+# The patch replaces any links that you have; to keep them, add these entries to yours.
 data:
   links: |
     - name: Stored logs

@@ -52,8 +52,35 @@ alertmanager:
   urls: []
   # Whether alerts quote the error's line, which is log text.
   evidence: false
-# Where people reach the viewer, for the links in alerts.
+# Where people reach the viewer, for links and for sign-in. It may have a path.
 externalURL: ""
+
+# Lets people sign in to the viewer. It needs externalURL. An empty value leaves the flag's default. See docs/sign-in.md.
+oidc:
+  issuer: ""
+  clientID: ""
+  # A Secret with the key client-secret. If empty, the client is a public one.
+  secretName: ""
+  # The provider's CA, in a file from `volumes`.
+  caFile: ""
+  # Give these four the values that the API server has.
+  usernameClaim: ""
+  usernamePrefix: ""
+  groupsClaim: ""
+  groupsPrefix: ""
+  # Such as {hd: example.com}.
+  requiredClaims: {}
+  # Besides openid, email and profile.
+  extraScopes: []
+  sessionLength: ""
+
+# An Ingress for the host and the path of externalURL.
+ingress:
+  enabled: false
+  className: ""
+  annotations: {}
+  # The host's certificate. If empty, the controller uses its default one.
+  tlsSecretName: ""
 
 # Of the operator's own log: json or text.
 logFormat: json

@@ -16,3 +16,4 @@ resources:
   - viewer.yaml
   - cluster-collections.yaml
   - certificates.yaml
+  - sessions.yaml

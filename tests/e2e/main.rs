@@ -25,6 +25,7 @@ mod ray_files;
 mod refusals;
 mod released;
 mod shards;
+mod sign_in;
 mod stores;
 mod stuck;
 mod viewer;

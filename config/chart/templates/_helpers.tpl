@@ -86,3 +86,35 @@ Takes a list: the root context, and the objects' text.
 {{- index . 1 }}
 {{- end }}
 {{- end }}
+
+{{/* Prints the operator's variables for sign-in. It would not start without those that are required here. */}}
+{{- define "logcollection.oidc" -}}
+{{- $oidc := .Values.oidc }}
+{{- $_ := required "sign-in needs externalURL" .Values.externalURL }}
+{{- $required := list }}
+{{- range $claim, $value := $oidc.requiredClaims }}
+{{- $required = append $required (printf "%s=%s" $claim $value) }}
+{{- end }}
+{{- $variables := dict
+  "ISSUER" $oidc.issuer
+  "CLIENT_ID" (required "sign-in needs oidc.clientID" $oidc.clientID)
+  "CA_FILE" $oidc.caFile
+  "USERNAME_CLAIM" $oidc.usernameClaim
+  "USERNAME_PREFIX" $oidc.usernamePrefix
+  "GROUPS_CLAIM" $oidc.groupsClaim
+  "GROUPS_PREFIX" $oidc.groupsPrefix
+  "REQUIRED_CLAIM" (join "," $required)
+  "EXTRA_SCOPE" (join "," $oidc.extraScopes)
+  "SESSION_LENGTH" $oidc.sessionLength
+}}
+{{- range $name, $value := $variables }}
+{{- with $value }}
+- name: LOGCOLLECTION_OIDC_{{ $name }}
+  value: {{ quote . }}
+{{- end }}
+{{- end }}
+{{- with $oidc.secretName }}
+- name: LOGCOLLECTION_OIDC_CLIENT_SECRET
+  valueFrom: {secretKeyRef: {name: {{ quote . }}, key: client-secret}}
+{{- end }}
+{{- end }}

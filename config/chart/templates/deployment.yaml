@@ -103,6 +103,9 @@ spec:
             - name: LOGCOLLECTION_EXTERNAL_URL
               value: {{ quote . }}
             {{- end }}
+            {{- if (.Values.oidc).issuer }}
+            {{- include "logcollection.oidc" . | trim | nindent 12 }}
+            {{- end }}
             {{- with .Values.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

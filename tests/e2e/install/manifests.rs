@@ -141,6 +141,29 @@ fn the_charts_values_for_alerts_become_the_operators_variables() {
 }
 
 #[test]
+fn the_charts_values_for_sign_in_are_the_operators_flags_and_its_ingress_follows_the_address() {
+    let oidc = json!({
+        "issuer": "https://id", "clientID": "1", "secretName": "s", "caFile": "/ca", "usernameClaim": "u",
+        "usernamePrefix": "-", "groupsClaim": "g", "groupsPrefix": "p:", "requiredClaims": {"a": "b", "c": "d"},
+        "extraScopes": ["x", "y"], "sessionLength": "1h",
+    });
+    let values = [&format!("--set-json=oidc={oidc}"), "--set=ingress.enabled=true,externalURL=https://c:8443/logs/ui/"];
+    let objects = documents(&chart("logcollection-system", &values));
+    let spec = |kind: &str| &objects.iter().find(|object| object["kind"] == kind).unwrap()["spec"];
+    let rule = &spec("Ingress")["rules"][0];
+    assert_eq!([&rule["host"], &rule["http"]["paths"][0]["path"]], ["c", "/logs"]);
+
+    let variables = items(&spec("Deployment")["template"]["spec"]["containers"][0]["env"]);
+    assert!(variables.contains(&json!({"name": "LOGCOLLECTION_OIDC_REQUIRED_CLAIM", "value": "a=b,c=d"})));
+    let names = Vec::from_iter(variables.iter().map(|it| text(&it["name"])).filter(|name| name.contains("OIDC")));
+    assert_eq!(names.len(), oidc.as_object().unwrap().len());
+    let help = run(cluster::program("logcollection-operator").to_str().unwrap(), &["run", "--help"]);
+    for name in names {
+        assert!(help.contains(&format!("{name}=")) || help.contains(&format!("{name}]")), "{name}");
+    }
+}
+
+#[test]
 fn the_chart_refuses_cause_rules_that_would_stop_the_operator() {
     for (rule, named) in [
         (json!({"cause": "No licence", "class": "Auth", "pattern": "seats"}), "cause"),
@@ -209,7 +232,7 @@ fn the_chart_is_of_this_version_and_moves_to_any_namespace() {
 }
 
 #[test]
-fn the_chart_refuses_values_that_would_put_logs_in_the_wrong_place() {
+fn the_chart_refuses_values_that_would_misplace_logs_or_stop_the_operator() {
     for (value, named) in [
         ("store.uri=s3://logs", "uri"),
         ("store.url=my-bucket", "url"),
@@ -217,6 +240,10 @@ fn the_chart_refuses_values_that_would_put_logs_in_the_wrong_place() {
         ("shards.default=2", "bucket"),
         ("store.url=s3://logs,shards.large=1", "named default"),
         ("store.url=s3://logs,shards.default=1,shards.Large=1", "Large"),
+        ("oidc.issuer=https://id,oidc.clientID=a", "externalURL"),
+        ("oidc.issuer=https://id,externalURL=https://c", "clientID"),
+        ("oidc.groupsPrefix=system:", "groupsPrefix"),
+        ("ingress.enabled=true,externalURL=https://c", "oidc.issuer"),
     ] {
         let mut helm = Command::new("helm");
         let output =

@@ -1,6 +1,7 @@
 //! The viewer's addresses as a browser sees them. None is ever taken from a request.
 
 use anyhow::ensure;
+use axum::http::Uri;
 use url::Url;
 
 use crate::viewer::PAGE_PATH;
@@ -55,9 +56,10 @@ impl Address {
         self.page.path().strip_suffix(PAGE_PATH).unwrap_or_default()
     }
 
-    /// The viewer's own path, where a proxy has left its prefix on.
-    pub fn without_prefix<'a>(&self, path: &'a str) -> Option<&'a str> {
-        path.strip_prefix(self.prefix()).filter(|rest| is_viewers(rest))
+    /// What a request for the viewer asks, where a proxy has left its prefix on.
+    pub fn without_prefix(&self, uri: &Uri) -> Option<Uri> {
+        let rest: Uri = uri.path_and_query()?.as_str().strip_prefix(self.prefix())?.parse().ok()?;
+        (rest.authority().is_none() && is_viewers(rest.path())).then_some(rest)
     }
 }
 
@@ -98,7 +100,8 @@ mod tests {
     fn a_prefix_comes_off_only_the_viewers_paths() {
         let logs = address("https://logs.test/logs/").unwrap();
         let paths = ["/logs/ui/a.js", "/logs/", "/logs/v1/runs", "/logsui/", "/ui/"];
-        assert_eq!(paths.map(|path| logs.without_prefix(path)), [Some("/ui/a.js"), Some("/"), None, None, None]);
+        let own = paths.map(|path| logs.without_prefix(&Uri::from_static(path)).map(|uri| uri.to_string()));
+        assert_eq!(own, [Some("/ui/a.js".into()), Some("/".into()), None, None, None]);
         assert!(
             ["https://a:b@logs.test", "https://logs.test?a", "https://logs.test/a;b"]
                 .iter()

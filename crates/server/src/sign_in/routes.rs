@@ -53,8 +53,7 @@ async fn receive(State(sign_in): Enabled, mut request: Request, next: Next) -> R
         if uri.path() == address.prefix() {
             return redirect(&address.of("", query), []);
         }
-        let own = uri.path_and_query().and_then(|whole| whole.as_str().strip_prefix(address.prefix())?.parse().ok());
-        *request.uri_mut() = own.filter(|_| address.without_prefix(uri.path()).is_some()).unwrap_or(uri.clone());
+        *request.uri_mut() = address.without_prefix(&uri).unwrap_or(uri.clone());
     }
     let wants_page = request.headers().get(header::ACCEPT).and_then(|types| types.to_str().ok());
     let is_person = request.method() == Method::GET
