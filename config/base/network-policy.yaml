@@ -11,7 +11,8 @@ spec:
       app.kubernetes.io/component: operator
   policyTypes: [Ingress]
   ingress:
-    # Readers come through the API server, which no selector can name. The operator checks each one's token.
+    # Readers come through the API server, which no selector can name. The operator checks each one's token,
+    # or their session if they come through an Ingress.
     - ports:
         - {port: read, protocol: TCP}
     # Metrics need no token, and name every tenant's collections.

@@ -38,7 +38,7 @@ metadata:
   name: logcollection-proxy
   namespace: logcollection-system
 rules:
-  # Reach the read API through the API server. Only this port, on which every route checks a token.
+  # Reach the read API through the API server. Only this port, on which every read is checked.
   - apiGroups: [""]
     resources: [services/proxy]
     # With the first name, the API server calls the operator over TLS.
