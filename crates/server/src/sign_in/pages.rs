@@ -22,7 +22,9 @@ pub fn failed(problem: Problem, again: &Url) -> Response {
         Reason::Unavailable | Reason::Busy => {
             "Try again in a minute. If it lasts, show this to whoever runs the cluster."
         }
-        Reason::Forbidden | Reason::TooLarge => "Use another account, or show this to whoever runs the cluster.",
+        Reason::Forbidden | Reason::TooLarge => {
+            "Change your account at the provider, or show this to whoever runs the cluster."
+        }
         _ => "Try again. If it happens each time, show this to whoever runs the cluster.",
     };
     explained(problem, "Signing in did not work", &format!("<p>{advice}</p>{}", link(again, "Try again")))
