@@ -83,16 +83,28 @@ async fn a_link_opens_for_a_colleague_and_not_for_another_team() {
     log_in("first").await;
     browser.mentions("main", "seen by vision").await;
     assert_eq!(browser.value("performance.getEntriesByType('navigation')[0].name").await, link);
-    let session = "fetch('session').then((answer) => answer.json())";
-    assert_eq!(browser.value(session).await, json!({"name": "first@example.com"}));
+    browser.mentions("header", "first@example.com").await;
     assert_eq!(browser.value("document.cookie").await, "");
     browser.open(&site.at(&format!("?namespace={speech}&collection=train"))).await;
     browser.mentions("main", &format!("first@example.com may not read logs in namespace {speech}")).await;
 
-    assert_eq!(browser.value("fetch('sign-out', {method: 'POST'}).then((answer) => answer.status)").await, 204);
-    assert_eq!(browser.value(session).await, json!({"name": null}));
-    browser.open(&site.at("signed-out")).await;
+    // The front page has only their team's runs. When the session ends under it, it signs them in again by itself.
+    let shows_own_runs = async || {
+        browser.mentions("main", &vision).await;
+        browser.mentions("header", "first@example.com").await;
+        assert!(!browser.text("main").await.contains(&speech));
+    };
+    browser.open(&site.url).await;
+    shows_own_runs().await;
+    assert!(!operator.log().contains("in every namespace"), "{}", operator.log());
+    browser.value("window.isStale = true").await;
+    test.kubectl(&["delete", "leases", "--selector=logcollection.dev/session-of"]);
+    browser.wait_value("window.isStale", Value::is_null).await;
+    shows_own_runs().await;
+
+    browser.click("#person button").await;
     browser.shows("h1", "You have signed out").await;
+    assert_eq!(browser.value("fetch('session').then((answer) => answer.json())").await, json!({"name": null}));
     assert_eq!(browser.errors().await, [""; 0]);
     // The provider then forgets who has logged in.
     site.control("rotate", "").await;

@@ -29,7 +29,12 @@ pub trait Authorizer: Send + Sync + 'static {
 
     /// Whether the credential is valid, whatever its holder may read.
     fn authenticate<'a>(&'a self, credential: &'a Credential) -> BoxFuture<'a, Result<(), Problem>> {
-        Box::pin(async { is_allowed(self.admit(credential, &Scope::default()).await).map(drop) })
+        Box::pin(async { self.reads_everywhere(credential).await.map(drop) })
+    }
+
+    /// For a list that is asked for again and again, where a no is neither news nor an error.
+    fn reads_everywhere<'a>(&'a self, credential: &'a Credential) -> BoxFuture<'a, Result<bool, Problem>> {
+        Box::pin(async { is_allowed(self.admit(credential, &Scope::default()).await) })
     }
 
     /// Those of `namespaces` that the holder may read, in order. It refuses a holder who may read none.

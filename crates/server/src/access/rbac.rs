@@ -182,6 +182,13 @@ impl Authorizer for RbacAuthorizer {
         Box::pin(in_time(async { self.identify(credential).await.map(drop) }))
     }
 
+    fn reads_everywhere<'a>(&'a self, credential: &'a Credential) -> BoxFuture<'a, Result<bool, Problem>> {
+        Box::pin(async {
+            let user = in_time(self.identify(credential)).await?;
+            self.is_listed((fingerprint(credential), None, None), &user, REMEMBERED_FOR).await
+        })
+    }
+
     fn readable<'a>(
         &'a self,
         credential: &'a Credential,
