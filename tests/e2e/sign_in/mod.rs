@@ -104,7 +104,7 @@ async fn a_link_opens_for_a_colleague_and_not_for_another_team() {
 
     browser.click("#person button").await;
     browser.shows("h1", "You have signed out").await;
-    assert_eq!(browser.value("fetch('session').then((answer) => answer.json())").await, json!({"name": null}));
+    assert_eq!(test.kubectl(&["get", "leases", "--selector=logcollection.dev/session-of", "--output=name"]), "");
     assert_eq!(browser.errors().await, [""; 0]);
     // The provider then forgets who has logged in.
     site.control("rotate", "").await;
