@@ -98,7 +98,9 @@ async fn without_sign_in_a_person_is_told_what_to_do_and_a_cookie_opens_nothing(
         let (status, text) = get(server, path, "Accept: text/html,*/*\r\nCookie: logcollection-session=team").await;
         assert!(status == 401 && text.contains("text/html") && text.contains("logcollection ui"), "{path}: {text}");
     }
-    for (path, accepted) in [("/ui/data/1/collections", "*/*"), ("/v1/collections", "text/html")] {
+    for (path, accepted) in
+        [(viewer::DATA_ROUTE.replace("{topic}", "runs").as_str(), "*/*"), ("/v1/collections", "text/html")]
+    {
         let (status, text) = get(server, path, &format!("Accept: {accepted}")).await;
         assert!(status == 401 && text.contains("application/json"), "{path}: {text}");
     }

@@ -65,8 +65,7 @@ export class Filters {
     input("namespace", "Namespace"),
     input("node", "Node"),
     input("label", "Label, such as team=nlp"),
-    el("label", {}, "From", input("since", "From", "date")),
-    el("label", {}, "to", input("until", "To", "date")),
+    el("span", { class: "dates" }, "From", input("since", "From", "date"), "to", input("until", "To", "date")),
     this.#series,
   );
 
@@ -80,7 +79,9 @@ export class Filters {
       const isElsewhere = values.namespace !== (address.namespace ?? "");
       changed({ ...address, ...(isElsewhere && { namespaceUID: undefined }), ...values }, isEntered);
     };
-    this.element.addEventListener("input", () => {
+    this.element.addEventListener("change", ({ target }) => target instanceof HTMLSelectElement && report());
+    this.element.addEventListener("input", ({ target }) => {
+      if (target instanceof HTMLSelectElement) return;
       clearTimeout(timer);
       timer = setTimeout(() => this.element.isConnected && report(), TYPING_PAUSE);
     });
