@@ -28,8 +28,9 @@ impl<'a> Ending<'a> {
 
     /// These pods show it, if there are any.
     pub fn by_pods(fact: &'static str, pods: impl IntoIterator<Item = &'a PodRecord>) -> Option<Self> {
-        let last = pods.into_iter().max_by_key(|record| (record.finished_seen, &record.pod.name))?;
-        Some(Self { pod: Some(last), ..Self::stated(fact, last.finished_seen.or(last.pod.last_change())) })
+        let ended = |record: &PodRecord| record.finished_seen.or(record.pod.last_change());
+        let last = pods.into_iter().max_by_key(|record| (ended(record), &record.pod.name))?;
+        Some(Self { pod: Some(last), ..Self::stated(fact, ended(last)) })
     }
 
     /// The status shows it without saying when, so the last of the pods to finish must date it.

@@ -2,23 +2,57 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{Container, ContainerKind, PodEvent, PodRecord};
+use crate::{Container, PodEvent, PodRecord};
 
 /// The kubelet and Volcano may write their word just after the signal, and times are whole seconds.
 const WRITTEN_LATE: SignedDuration = SignedDuration::from_secs(2);
 /// For the signal to reach the container, and for the runtime to report its exit.
 const DELIVERY: SignedDuration = SignedDuration::from_secs(10);
+/// An exit that follows the signal this closely is hardly a coincidence.
+const AT_ONCE: SignedDuration = SignedDuration::from_secs(5);
 const BY_KUBELET: &str = "TerminationByKubelet";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Interruption {
+pub struct Interruption {
+    way: Way,
+    /// From when it was told to stop until its work ended, if both are known.
+    delay: Option<SignedDuration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Way {
     Evicted,
     Preempted,
     StoppedByKubelet,
 }
 
 impl Interruption {
-    pub(crate) fn words(self) -> &'static str {
+    fn new(way: Way, told: Option<Timestamp>, ended: Option<Timestamp>) -> Self {
+        Self { way, delay: ended.zip(told).map(|(ended, told)| ended.duration_since(told)) }
+    }
+
+    /// It ran on for a while. A program that saves its state and quits then looks like one that ignores SIGTERM and finishes.
+    pub fn may_have_finished(self) -> bool {
+        self.delay.is_some_and(|delay| delay > AT_ONCE)
+    }
+
+    /// For a pod that exited 0. It follows "it was".
+    pub(crate) fn describe(self) -> String {
+        let conclusion = match self.delay.map(|delay| SignedDuration::from_secs(delay.as_secs())) {
+            Some(delay) if self.may_have_finished() => {
+                format!(
+                    "and exited {delay:#} later. Its status cannot show whether it finished its work or stopped early"
+                )
+            }
+            Some(_) => "and exited at once, so its work is probably unfinished".into(),
+            None => "so its work may be unfinished".into(),
+        };
+        format!("{} while it ran, {conclusion}", self.way.words())
+    }
+}
+
+impl Way {
+    fn words(self) -> &'static str {
         match self {
             Self::Evicted => "evicted",
             Self::Preempted => "preempted",
@@ -38,22 +72,30 @@ impl Interruption {
 }
 
 impl PodRecord {
-    /// What stopped the work of a finished pod, unless that had ended first.
+    /// What told a finished pod to stop, unless its work had ended first.
     pub fn interruption(&self) -> Option<Interruption> {
         let ended = self.work_ended();
         let by_condition = || {
             let condition = self.pod.disruption.as_deref();
-            let kind = match condition.map(|condition| condition.reason.as_str()) {
-                Some(BY_KUBELET) => Interruption::StoppedByKubelet,
-                Some(reason) if reason.starts_with("Preemption") => Interruption::Preempted,
-                _ => Interruption::Evicted,
+            let way = match condition.map(|condition| condition.reason.as_str()) {
+                Some(BY_KUBELET) => Way::StoppedByKubelet,
+                Some(reason) if reason.contains("Preempt") => Way::Preempted,
+                _ => Way::Evicted,
             };
-            (self.pod.disrupted && self.was_disrupted_before(ended)).then_some(kind)
+            // The signal comes with the deletion, which may be well after the condition.
+            let deleted = self.pod.deletion_started.filter(|deleted| Some(*deleted) <= ended);
+            let told = condition.and_then(|condition| condition.time).max(deleted);
+            (self.pod.disrupted && self.was_disrupted_before(ended)).then(|| Interruption::new(way, told, ended))
+        };
+        let by_event = || {
+            self.events.iter().find_map(|event| Some(Interruption::new(self.way_of(event, ended)?, event.time, ended)))
         };
         // A status's reason has no time, so a condition that has one overrules it.
-        let by_reason = || Interruption::named(self.pod.reason.as_deref().filter(|_| !self.pod.disrupted)?);
-        let by_event = || self.events.iter().find_map(|event| self.interruption_by(event, ended));
-        by_condition().or_else(by_reason).or_else(by_event)
+        let by_reason = || {
+            let way = Way::named(self.pod.reason.as_deref().filter(|_| !self.pod.disrupted)?)?;
+            Some(Interruption { way, delay: None })
+        };
+        by_condition().or_else(by_event).or_else(by_reason)
     }
 
     /// When the last of its working containers exited. A helper that was stopped after that lost no work.
@@ -62,11 +104,7 @@ impl PodRecord {
     }
 
     pub(crate) fn working_containers(&self) -> impl Iterator<Item = &Container> {
-        let own = self.own();
-        self.pod.containers_of(ContainerKind::Regular).filter(|container| {
-            own.main_container.as_ref().is_none_or(|main| *main == container.name)
-                || own.members.contains(&container.name)
-        })
+        self.pod.containers.iter().filter(|container| self.is_working(container))
     }
 
     fn was_disrupted_before(&self, ended: Option<Timestamp>) -> bool {
@@ -88,7 +126,7 @@ impl PodRecord {
         ended.duration_since(time) <= SignedDuration::from_secs(self.pod.termination_grace_seconds.into()) + DELIVERY
     }
 
-    fn interruption_by(&self, event: &PodEvent, ended: Option<Timestamp>) -> Option<Interruption> {
+    fn way_of(&self, event: &PodEvent, ended: Option<Timestamp>) -> Option<Way> {
         let times = event.time.zip(ended);
         if times.is_some_and(|(time, ended)| time.duration_since(ended) > WRITTEN_LATE) {
             return None;
@@ -97,8 +135,8 @@ impl PodRecord {
             container.restart_count == 0 && event.message.starts_with(&format!("Container {} failed ", container.name))
         };
         if event.reason == "Killing" && self.working_containers().any(failed_probe) {
-            return Some(Interruption::StoppedByKubelet);
+            return Some(Way::StoppedByKubelet);
         }
-        Interruption::named(&event.reason)
+        Way::named(&event.reason)
     }
 }

@@ -8,6 +8,7 @@
 mod check;
 mod children;
 mod claim;
+mod duties;
 mod ending;
 mod exits;
 mod finding;
@@ -49,4 +50,4 @@ pub use stuck::{
     Blockage, Mark, Pace, Progress, Refusal, Sample, Stall, StallJudge, Warning, Watched, Work, blockages, is_executor,
     merge_paces, name_pods, works,
 };
-pub use workload::{Kind, KindName, MalformedWorkload, UnseenPod, Workload};
+pub use workload::{Kind, KindName, MalformedWorkload, UnseenPod, Workload, is_deliberate_stop};

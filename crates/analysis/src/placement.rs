@@ -33,6 +33,11 @@ pub struct Placement {
 }
 
 impl Placement {
+    /// The kind of its job.
+    pub(crate) fn kind(&self) -> &str {
+        self.workload.split('/').next().unwrap_or_default()
+    }
+
     /// With the step and the role that it has in every execution of the run with this name.
     ///
     /// A step that is the whole Workflow is named after that, and a nested one's name depends on which others have run.

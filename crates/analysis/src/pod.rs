@@ -40,7 +40,7 @@ pub struct Pod {
     pub phase: PodPhase,
     pub reason: Option<String>,
     pub message: Option<String>,
-    /// The `DisruptionTarget` condition is true.
+    /// The `DisruptionTarget` condition is true, or Kueue's `TerminationTarget` tells of an eviction.
     pub disrupted: bool,
     /// What that condition says.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -184,6 +184,14 @@ impl Container {
         match &self.state {
             ContainerState::Terminated(termination) => Some(termination),
             _ => None,
+        }
+    }
+
+    pub(crate) fn started_at(&self) -> Option<Timestamp> {
+        match &self.state {
+            ContainerState::Running { started_at } => *started_at,
+            ContainerState::Terminated(end) => end.started_at,
+            ContainerState::Missing | ContainerState::Waiting { .. } => None,
         }
     }
 

@@ -6,7 +6,6 @@ use logcollection_api::{InconsistencyReason as Reason, Severity};
 
 use crate::ContainerKind::{Init, Regular, Sidecar};
 use crate::claim::{Claim, FindingCollector, Wait};
-use crate::kinds::is_service;
 use crate::lag::Lag;
 use crate::{Container, PodPhase, PodRecord, Sighting};
 
@@ -131,13 +130,15 @@ fn with_unfinished_container(record: &PodRecord) -> Option<Claim<'_>> {
 }
 
 fn after_eviction<'a>(record: &'a PodRecord, peers: &[&PodRecord]) -> Option<Claim<'a>> {
-    let how = record.interruption()?.words();
+    // Nothing takes the exit 0 of a pod that always restarts for work done.
+    let interruption = record.interruption().filter(|_| !record.only_serves() && !record.pod.restarts_always)?;
     let own = record.own();
     let is_redone = peers.iter().map(|peer| peer.own()).any(|other| {
         other.attempt > own.attempt && (&other.step, &other.role, other.index) == (&own.step, &own.role, own.index)
     });
-    let message = format!("The pod is Succeeded, but it was {how} while it ran, so its work may be unfinished.");
-    (!is_redone && !is_service(record)).then(|| Claim::new(record, Reason::SucceededAfterEviction, message))
+    let message = format!("The pod is Succeeded, but it was {}.", interruption.describe());
+    let severity = if interruption.may_have_finished() { Severity::Warning } else { Severity::Error };
+    (!is_redone).then(|| Claim { severity, ..Claim::new(record, Reason::SucceededAfterEviction, message) })
 }
 
 fn phase_rewritten(record: &PodRecord) -> Option<Claim<'_>> {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::kinds::is_given_up_step;
 use crate::lag::Lag;
 use crate::pod::bounded;
+use crate::stuck::is_queued;
 use crate::{Container, ContainerKind, Exit, Origin, Placement, Pod, PodEvent, PodPhase, Sighting, Termination, exits};
 
 const MAX_EVENTS: usize = 16;
@@ -64,6 +65,12 @@ impl PodRecord {
         if finished && self.pod.phase.is_finished() {
             // Draining a node marks even finished pods as disrupted, though it is not why they ended.
             (pod.disrupted, pod.disruption) = (self.pod.disrupted, self.pod.disruption.take());
+        }
+        // The condition keeps its time when a pod leaves a gate or a queue, so that wait would count as one for a node.
+        let was_seen = !self.pod.name.is_empty();
+        if let Some(misfit) = pod.unschedulable.as_deref_mut().filter(|it| was_seen && !is_queued(&it.message)) {
+            let earlier = self.pod.unschedulable.as_deref().filter(|it| !is_queued(&it.message));
+            misfit.time = misfit.time.max(earlier.map_or(Some(now), |it| it.time));
         }
         let lag = Lag::of(&pod);
         let same_lag_since = self.lagging_since.filter(|_| lag == Lag::of(&self.pod));
@@ -179,6 +186,13 @@ impl PodRecord {
 
     pub(crate) fn stays_failed(&self) -> bool {
         self.pod.phase == PodPhase::Failed && !self.is_leaving()
+    }
+
+    /// A kubelet that restarts can fail a pod which its controller has long counted as a success.
+    pub(crate) fn may_have_succeeded(&self) -> bool {
+        let mut regular = self.pod.containers_of(ContainerKind::Regular).peekable();
+        self.rewritten_from == Some(PodPhase::Succeeded)
+            || (regular.peek().is_some() && regular.all(Container::exited_zero))
     }
 
     /// Orders pods that took each other's place.

@@ -1,6 +1,7 @@
 //! Gathers a run's findings: applies the rules, their waiting times, and what earlier reviews found.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -34,6 +35,8 @@ pub struct JobPods<'a> {
     /// When the workload was last seen to change, if it is watched.
     pub unchanged_since: Option<Timestamp>,
     pub pods: Vec<&'a PodRecord>,
+    /// The objects between it and its pods, such as a TrainJob's JobSet.
+    pub parts: Vec<Arc<Workload>>,
 }
 
 impl Reviewer {
@@ -45,12 +48,12 @@ impl Reviewer {
     pub(crate) fn review_with(&self, catch_up: Duration, jobs: &[JobPods], previous: &[Finding]) -> Review {
         let mut collector = FindingCollector::new(self.grace, catch_up, self.now, previous);
         let mut workloads_by_pod = HashMap::new();
-        for JobPods { workload, unchanged_since, pods } in jobs {
+        for job @ JobPods { workload, pods, .. } in jobs {
             for record in pods {
                 pod_rules::review(record, pods, &mut collector);
                 workloads_by_pod.insert(record.pod.uid.as_str(), *workload);
             }
-            workload.iter().for_each(|workload| workload.review(pods, *unchanged_since, &mut collector));
+            workload.iter().for_each(|workload| workload.review(job, &mut collector));
         }
         for finding in previous {
             let (kept, settled) = match finding.pod_uid.as_deref().map(|uid| workloads_by_pod.get(uid)) {

@@ -28,6 +28,10 @@ impl From<&k8s::Pod> for Pod {
         let termination_grace = spec.termination_grace_period_seconds.unwrap_or(DEFAULT_TERMINATION_GRACE_SECONDS);
         let mut annotations = read_by_kinds(&metadata.annotations);
         let item = take_loop_item(metadata.annotations.as_ref(), &mut annotations);
+        // Kueue marks a plain pod in its own way before it deletes it.
+        let by_kueue =
+            || stated(status, "TerminationTarget", "True").filter(|it| it.reason.starts_with("WorkloadEvicted"));
+        let disruption = stated(status, "DisruptionTarget", "True").or_else(by_kueue);
         Self {
             name: metadata.name.clone().unwrap_or_default(),
             uid: metadata.uid.clone().unwrap_or_default(),
@@ -61,8 +65,8 @@ impl From<&k8s::Pod> for Pod {
             },
             reason: kept(&status.reason),
             message: kept(&status.message),
-            disrupted: holds(status, "DisruptionTarget"),
-            disruption: stated(status, "DisruptionTarget", "True"),
+            disrupted: disruption.is_some(),
+            disruption,
             unschedulable: stated(status, "PodScheduled", "False").filter(|it| it.reason == "Unschedulable"),
             containers: containers(spec, status),
             creation: Creation::of(pod),

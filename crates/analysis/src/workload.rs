@@ -12,8 +12,9 @@ use serde_json::Value;
 use crate::claim::FindingCollector;
 use crate::ending::Ending;
 use crate::json::{Lenient, condition, true_condition};
+use crate::kinds::is_server;
 use crate::pod::bounded;
-use crate::{ObjectKind, Owner, Placement, Pod, PodPhase, PodRecord, Refusal, Series};
+use crate::{JobPods, ObjectKind, Owner, Placement, Pod, PodPhase, PodRecord, Refusal, Series};
 
 #[derive(Clone, Debug)]
 pub struct Workload {
@@ -83,7 +84,9 @@ impl Workload {
             ended: state.ended.filter(|_| matches!(state.outcome, Outcome::Succeeded | Outcome::Failed)),
             failure: if state.outcome == Outcome::Failed { stated_failure(object) } else { Vec::new() },
             unavailable: state.unavailable,
-            suspended: object["spec"]["suspend"] == true || object["spec"]["runPolicy"]["suspend"] == true,
+            suspended: object["spec"]["suspend"] == true
+                || object["spec"]["runPolicy"]["suspend"] == true
+                || state.controller.is_held(),
             deleting: !metadata["deletionTimestamp"].is_null(),
             has_status: object["status"].entries().next().is_some(),
             owners: owners.collect(),
@@ -116,9 +119,7 @@ impl Workload {
 
     /// Whether it has ended and left this pod running, which only served its other pods and never exits by itself.
     pub fn has_left_idle(&self, record: &PodRecord) -> bool {
-        self.outcome != Outcome::Active
-            && record.pod.phase == PodPhase::Running
-            && self.controller.only_serves(record.own())
+        self.outcome != Outcome::Active && record.pod.phase == PodPhase::Running && is_server(record)
     }
 
     /// A label holds only a name, and names get reused, so the owner's UID has the last word.
@@ -161,8 +162,7 @@ impl Workload {
 
     pub(crate) fn review(
         &self,
-        pods: &[&PodRecord],
-        unchanged_since: Option<Timestamp>,
+        JobPods { pods, parts, unchanged_since, .. }: &JobPods,
         collector: &mut FindingCollector,
     ) {
         self.controller.ignored_sidecars().iter().for_each(|message| collector.raise_ignored_sidecar(message));
@@ -174,15 +174,21 @@ impl Workload {
         if self.outcome == Outcome::Active
             && self.has_status
             && !self.suspended
-            && let Some(ending) = self.controller.ending(pods)
+            && let Some(ending) = self.controller.ending(pods).or_else(|| self.ending_by_parts(parts))
         {
             // One fault needs one finding, and `WorkloadActiveButPodsFailed` says more.
             let all_failed = collector.all_failed_claims > claims;
             if !(all_failed && pods.iter().any(|record| collector.has(record, Reason::WorkloadActiveButPodsFailed))) {
                 // Controllers leave a deleted workload alone.
-                collector.raise_ending(self, unchanged_since, ending, self.deleting || all_failed);
+                collector.raise_ending(self, *unchanged_since, ending, self.deleting || all_failed);
             }
         }
+    }
+
+    fn ending_by_parts(&self, parts: &[Arc<Self>]) -> Option<Ending<'static>> {
+        let ended = parts.iter().filter(|part| part.outcome != Outcome::Active && !part.deleting);
+        let mut own = ended.filter(|part| part.owners.iter().any(|owner| owner.uid == self.uid));
+        own.find_map(|part| self.controller.ending_by_part(part))
     }
 
     fn named(&self, placement: Placement) -> Placement {
@@ -266,8 +272,8 @@ pub(crate) trait Controller: Debug + Send + Sync {
         false
     }
 
-    /// Whether a pod in this place has no work of its own, and so does not end with the job.
-    fn only_serves(&self, _placement: &Placement) -> bool {
+    /// Whether it is held back on purpose, in a way other than `suspend` in its spec.
+    fn is_held(&self) -> bool {
         false
     }
 
@@ -293,8 +299,21 @@ pub(crate) trait Controller: Debug + Send + Sync {
         None
     }
 
+    /// The same, by an object that it owns and that has ended.
+    fn ending_by_part(&self, _part: &Workload) -> Option<Ending<'static>> {
+        None
+    }
+
     /// Reports where the workload's status and its pods disagree.
     fn review(&self, _workload: &Workload, _pods: &[&PodRecord], _hearing: &mut FindingCollector) {}
+}
+
+/// Whether a failure, as `reason: message`, is what Argo or Tekton says of a run that someone stopped.
+pub fn is_deliberate_stop(failure: &str) -> bool {
+    // The message of every PipelineRun counts its `Cancelled` tasks, so only the reason tells.
+    let is_cancelled =
+        matches!(failure.split(':').next(), Some("Cancelled" | "PipelineRunCancelled" | "TaskRunCancelled"));
+    failure.contains("Stopped with strategy") || (is_cancelled && !failure.contains("has timed out"))
 }
 
 fn stated_failure(object: &Value) -> Vec<String> {

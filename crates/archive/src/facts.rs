@@ -33,6 +33,9 @@ pub struct RunInfo {
     /// What its status gave as the reason, if it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Box<str>>,
+    /// It is active, and held back on purpose.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub suspended: bool,
     /// `None` is forever.
     pub retention_seconds: Option<u64>,
     /// When retention began to count: the run's end, its disappearance or the collection's deletion.

@@ -248,6 +248,11 @@ impl<'a> ContainerEvidence<'a> {
         }
         fault.failure.message = status_failure.evidence.lines().next().map(Into::into);
         fault.failure.evidence = status_failure.evidence.lines().map(Into::into).collect();
+        if self.unit.succeeded() && self.unit.record.interruption().is_some_and(|it| it.may_have_finished()) {
+            let advice =
+                "It ran on for a while, so it may have finished its work: see its last lines before you run it again.";
+            fault.failure.advice = Some(advice.into());
+        }
         match killed {
             Some(worker) => fault.quoting(worker.lines.clone()),
             None => fault.quoting(&self.log.last_lines),

@@ -2,7 +2,7 @@
 
 use logcollection_api::FailureClass;
 
-use crate::causes::UNKNOWN;
+use crate::causes::{EVICTED, PREEMPTED, UNKNOWN};
 use crate::{Attempt, Certainty, Failure};
 
 const MAX_ERROR_CHARS: usize = 200;
@@ -44,6 +44,9 @@ impl Headline {
             Some(Certainty::NearTie) => format!("{subject} was among the first to fail, in a near tie."),
             Some(Certainty::Suspect) => format!("the suspect is {subject}."),
             Some(Certainty::NoEvidence) => format!("{subject} is the first on record."),
+            _ if failure.exit_code == Some(0) && [EVICTED, PREEMPTED].iter().any(|it| it.name == failure.cause) => {
+                format!("{subject} was told to stop, and exited 0.")
+            }
             Some(Certainty::Clear) | None => format!("{subject} failed first."),
         };
         let node = attempt.suspect_node.as_ref().map(|node| format!(" Other jobs failed so on node {node} too."));

@@ -51,6 +51,8 @@ pub struct Line {
     pub record: u64,
     pub time: Timestamp,
     pub(crate) text: String,
+    /// It was drawn over itself, as a progress bar is.
+    pub is_redrawn: bool,
 }
 
 impl Line {
@@ -63,7 +65,7 @@ impl Line {
                 text.floor_char_boundary(MAX_LINE_BYTES / 2)..text.ceil_char_boundary(text.len() - MAX_LINE_BYTES / 2);
             text.replace_range(cut, " ... ");
         }
-        Self { record, time, text }
+        Self { record, time, text, is_redrawn: bytes.trim_ascii_end().contains(&b'\r') }
     }
 
     pub(crate) fn parsed(&self) -> ParsedLine<'_> {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use logcollection_analysis::is_deliberate_stop;
 use logcollection_api::{FailureClass, Outcome};
 
 use crate::causes::UNKNOWN;
@@ -60,6 +61,7 @@ pub fn recurrences(attempts: &[Attempt]) -> Vec<Recurrence> {
 /// `stated` is the reason in the workload's status, which alone knows of its deadline or of who stopped it.
 pub fn summary(run: &str, outcome: Outcome, stated: Option<&str>, attempts: &[Attempt]) -> String {
     let latest = failures(attempts).max_by_key(|(_, failure)| failure.time);
+    let was_stopped = stated.is_some_and(is_deliberate_stop);
     let stated = stated.map(|stated| format!(" Its status says: {}.", stated.trim_end_matches('.')));
     let Some((attempt, failure)) = latest else {
         let is_limited = attempts.iter().any(|attempt| !attempt.limits.is_empty());
@@ -69,7 +71,7 @@ pub fn summary(run: &str, outcome: Outcome, stated: Option<&str>, attempts: &[At
             Outcome::Succeeded => format!("{run} succeeded, and {nothing}."),
             Outcome::Deleted => format!("{run} was deleted before it ended, and {nothing}."),
             Outcome::Failed => match stated {
-                Some(stated) if stated.contains("Stopped with strategy") => {
+                Some(stated) if was_stopped => {
                     format!("{run} was stopped on purpose, and {nothing}.{stated}")
                 }
                 Some(stated) => format!("{run} failed, though no container is known to have.{stated}"),

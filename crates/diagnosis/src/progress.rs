@@ -72,6 +72,7 @@ impl ProgressReader {
             kind: crc32fast::hash(line_kind(text).as_bytes()),
             count: step.or(done),
             is_last: (done.is_some() && done == total) || text.contains("100%"),
+            is_bar: line.is_redrawn,
         })
     }
 }

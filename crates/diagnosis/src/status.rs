@@ -2,9 +2,9 @@
 
 use jiff::SignedDuration;
 
-use crate::causes::{self, Cause, EVICTED, IMAGE_PULL, NODE_LOST, PREEMPTED, PROBE_FAILED, UNKNOWN};
+use crate::causes::{self, CONFIG_MISSING, Cause, EVICTED, IMAGE_PULL, NODE_LOST, PREEMPTED, PROBE_FAILED, UNKNOWN};
 use crate::tries::{ContainerRun, StatusFailure};
-use logcollection_analysis::{ContainerState, Exit, Pod, PodEvent, PodPhase, PodRecord};
+use logcollection_analysis::{ContainerState, Pod, PodEvent, PodPhase, PodRecord};
 
 /// About how long a node is silent before its pods are told.
 const NODE_GRACE: SignedDuration = SignedDuration::from_secs(50);
@@ -38,8 +38,10 @@ pub(crate) fn mark(record: &PodRecord, main: &str, units: &mut [ContainerRun]) {
         ..stated(UNKNOWN, "Pod", record.pod.reason.as_deref().unwrap_or("Failed"), record.pod.message.as_ref())
     });
     if unit.status_failure.is_none() {
-        let status_failure =
-            on_pod(record, unit).filter(|status_failure| !ended_before(status_failure)).or(unexplained);
+        let status_failure = match record.pod.phase {
+            PodPhase::Succeeded if unit.succeeded() => record.interruption().and(on_pod(record, unit)),
+            _ => on_pod(record, unit).filter(|status_failure| !ended_before(status_failure)).or(unexplained),
+        };
         unit.status_failure =
             status_failure.map(|status_failure| StatusFailure { on_whole_pod: true, ..status_failure });
     }
@@ -75,6 +77,10 @@ fn on_container(unit: &ContainerRun, is_last: bool) -> Option<StatusFailure> {
     if let Some(ContainerState::Waiting { reason: Some(reason), message }) = container.map(|container| &container.state)
         && let Some(cause) = causes::of_reason(reason).filter(|_| is_last)
     {
+        // The same reason is given for a security context that the image does not fit.
+        let is_missing = |it: &String| it.ends_with(" not found") || it.starts_with("couldn't find key ");
+        let lacks_config = reason == "CreateContainerConfigError" && message.as_ref().is_some_and(is_missing);
+        let cause = if lacks_config { CONFIG_MISSING } else { cause };
         return Some(StatusFailure { time: record.pod.created, ..stated(cause, &subject, reason, message.as_ref()) });
     }
     // Deleting a pod overwrites the reason for which its containers waited.
@@ -111,9 +117,8 @@ fn on_pod(record: &PodRecord, main: &ContainerRun) -> Option<StatusFailure> {
     if pod.phase == PodPhase::Unknown {
         return Some(StatusFailure { reason: None, ..stated(NODE_LOST, "Pod", "its phase is Unknown", None) });
     }
-    let by_deletion = |exit: &Exit| exit.container == main.container && exit.by_deletion;
     // A program may exit 0 when it is told to stop, with its work undone.
-    let was_cut_short = !main.succeeded() || record.exits.iter().any(by_deletion);
+    let was_cut_short = !main.succeeded() || record.interruption().is_some();
     (pod.disrupted && was_cut_short).then(|| of_disruption(pod))
 }
 
@@ -124,7 +129,7 @@ fn of_disruption(pod: &Pod) -> StatusFailure {
         return StatusFailure { reason: None, time: pod.deletion_started, ..stated(EVICTED, "Pod", evidence, None) };
     };
     let cause = match reason.as_str() {
-        "PreemptionByScheduler" | "PreemptionByKubeScheduler" => PREEMPTED,
+        "PreemptionByScheduler" | "PreemptionByKubeScheduler" | "WorkloadEvictedDueToPreempted" => PREEMPTED,
         "DeletionByPodGC" => NODE_LOST,
         "TerminationByKubelet" if message.contains("preempted") => PREEMPTED,
         "TerminationByKubelet" if message.contains("shutdown") => NODE_LOST,

@@ -6,11 +6,13 @@ use clap::Args;
 use crate::kubeconfig::Cluster;
 use crate::operator::{Address, object_name};
 
+pub const STORE_VARIABLE: &str = "LOGCOLLECTION_STORE";
+
 #[derive(Args)]
 #[command(next_help_heading = "Where to read")]
 pub struct Location {
     /// Read the operator's store directly, with no cluster: a folder, an s3://, gs:// or az:// URL, or an export
-    #[arg(long, global = true, env = "LOGCOLLECTION_STORE", hide_env_values = true, value_name = "DIR|URL")]
+    #[arg(long, global = true, env = STORE_VARIABLE, hide_env_values = true, value_name = "DIR|URL")]
     pub store: Option<String>,
     /// The namespace [default: that of the kubeconfig's context, else "default"]
     #[arg(short, long, global = true)]

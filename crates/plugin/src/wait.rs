@@ -38,6 +38,7 @@ pub struct Args {
 
 pub async fn run(location: Location, args: Args, console: &mut Console<'_>) -> Result<()> {
     let (rules, cluster) = (location.cause_rules.unwrap_or_default(), location.cluster.clone());
+    let store = why::store_flag(&location);
     let resolver = Resolver::open(location, console).await?;
     let mut waiter = Waiter { resolver: &resolver, args: &args, cluster, state: "nothing is known of it".into() };
     // A finished run is reported even with `--timeout 0s`.
@@ -55,7 +56,7 @@ pub async fn run(location: Location, args: Args, console: &mut Console<'_>) -> R
     match answer {
         Ok(answer) => {
             answer.errors.iter().for_each(|error| console.notice(format_args!("Warning: {error}")));
-            why::print(answer, &target, rules, args.output.format, console)?;
+            why::print(answer, &target, &store, rules, args.output.format, console)?;
         }
         Err(problem) => console.notice(format_args!("{kind} {name} has ended as {outcome}, but: {problem}")),
     }

@@ -123,8 +123,7 @@ pub struct StuckRow {
 
 impl StuckRow {
     pub fn new(stall: &Stall) -> Self {
-        let step = stall.last_step.map(|step| format!(", at step {step}")).unwrap_or_default();
-        let message = format!("{}{step}", stall.describe(Timestamp::now()));
+        let message = stall.describe(Timestamp::now());
         Self { reason: stall.reason, since: stall.since, pods: stall.pods.clone(), message }
     }
 }

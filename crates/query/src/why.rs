@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
-use logcollection_api::StreamState;
+use logcollection_api::{StreamState, StuckReason};
 use logcollection_archive::{Archive, Diagnosis, Run, Stream, StreamKey};
 use logcollection_diagnosis::{
-    self as diagnosis, Attempt, Diagnoser, EvidenceByLog, LogEvidence, Recurrence, Rules, RunFacts, StoredLog,
+    self as diagnosis, Attempt, Diagnoser, EvidenceByLog, Failure, LogEvidence, Recurrence, Rules, RunFacts, StoredLog,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -40,6 +40,9 @@ pub struct Why {
     /// What the run is stuck on, or was when a deadline or a deletion ended it.
     #[serde(default)]
     pub stuck: Option<StuckRow>,
+    /// The workload is held back on purpose, as by Kueue.
+    #[serde(default)]
+    pub suspended: bool,
     /// What could not be read.
     pub errors: Vec<String>,
     /// The version of the rules that gave this answer.
@@ -62,13 +65,29 @@ impl Why {
         self.recurring.extend(diagnosis::recurrences(&self.attempts).into_iter().filter(is_of_error));
     }
 
+    /// Adds to the summary what keeps the run from going on.
     fn tell_of_stall(&mut self) {
-        let Some(StuckRow { message, .. }) = &self.stuck else { return };
         let (run, summary) = (format!("{} {}", self.run.kind, self.run.name), &self.summary);
-        self.summary = match self.run.stuck {
-            None => format!("{summary} It had been stuck: {message}."),
-            Some(_) if diagnosis::earliest(&self.attempts).is_none() => format!("{run} is stuck: {message}."),
-            Some(_) => format!("{run} is stuck: {message}. {summary}"),
+        let failures = Vec::from_iter(self.attempts.iter().filter_map(|attempt| attempt.first_failure.as_ref()));
+        let Some(StuckRow { reason, message, pods, .. }) = &self.stuck else {
+            if self.suspended {
+                let rest = if failures.is_empty() { String::new() } else { format!(" {summary}") };
+                self.summary = format!("{run} is suspended, by a person or by a queue such as Kueue's.{rest}");
+            }
+            return;
+        };
+        // A container that cannot start is both what the run is stuck on and its failure.
+        let is_same =
+            |it: &&Failure| *reason == StuckReason::CannotStart && it.exit_code.is_none() && pods.contains(&it.pod);
+        self.summary = if self.run.stuck.is_none() {
+            let message =
+                if failures.iter().any(is_same) { message.split(": ").next().unwrap_or(message) } else { message };
+            format!("{summary} It had been stuck: {message}.")
+        } else if failures.iter().all(is_same) {
+            let advice = failures.first().and_then(|it| it.advice.as_ref()).map(|advice| format!(" {advice}"));
+            format!("{run} is stuck: {message}.{}", advice.unwrap_or_default())
+        } else {
+            format!("{run} is stuck: {message}. {summary}")
         };
     }
 }
@@ -143,8 +162,9 @@ impl RunAnalyzer {
         let wait = stuck::waits_for(run, now).filter(|_| stall.is_none() && diagnosis::earliest(&attempts).is_none());
         let mut why = Why {
             run: RunRow::new(&run_summary),
-            summary: summary + &wait.map(|wait| format!(" It waits: {}.", wait.describe(now))).unwrap_or_default(),
+            summary: summary + &wait.map(|wait| format!(" It waits: {wait}.")).unwrap_or_default(),
             stuck: stall.as_ref().map(StuckRow::new),
+            suspended: info.suspended && !info.released,
             recurring: diagnosis::recurrences(&attempts),
             attempts,
             errors,

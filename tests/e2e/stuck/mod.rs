@@ -168,3 +168,23 @@ async fn a_log_that_cannot_be_read_is_not_silent() {
     let notes = notes(&test, "RunStuck", 1).await;
     assert!(notes.iter().all(|note| note.starts_with("Job hung ")), "{notes:?}");
 }
+
+/// The kubelet gives every piece of a line the time of its first.
+#[tokio::test]
+async fn a_bar_is_progress_while_it_is_redrawn_and_stuck_from_when_it_stops() {
+    let test = Scenario::new().await;
+    let operator = test.start_operator().await;
+    collect_all(&test).await;
+    let draw = r"for piece in $(seq 8); do printf '\r%5d/9999 |###   |' $(seq 1200); sleep 2; done";
+    test.create(batch::job("bar", test.script(&format!("echo start; {draw}; {IDLE}")))).await;
+
+    let status = wait_stuck(&test, &[("bar", "Silent")]).await;
+    let first_line: Value = {
+        let lines = operator.plugin(&["logs", "bar", "-o", "json"]).await.stdout;
+        serde_json::from_slice(lines.split(|byte| *byte == b'\n').next().unwrap()).unwrap()
+    };
+    let time = |value: &Value| value.as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    let stuck = &status["runs"][0]["stuck"];
+    assert!(time(&stuck["since"]).duration_since(time(&first_line["time"])).as_secs() >= 10, "{stuck} {first_line}");
+    assert!(stuck["message"].as_str().unwrap().contains("a slow progress bar"), "{stuck}");
+}

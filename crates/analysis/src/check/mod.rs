@@ -213,14 +213,15 @@ impl Namespace {
             }
             runs.entry(position).or_default().push(record);
         }
-        let namespace = name.map(str::to_owned);
+        let (namespace, mut owned) = (name.map(str::to_owned), self.workloads.by_owner());
         for position in (0..self.workloads.all.len()).map(Some).chain([None]) {
             let workload = position.and_then(|position| self.workloads.at(position)).map(Arc::as_ref);
             let lent = lent.remove(&position).unwrap_or_default();
             let pods = runs.get(&position).into_iter().flatten().chain(&lent).collect();
+            let parts = workload.and_then(|workload| owned.remove(workload.uid.as_str())).unwrap_or_default();
             // No update is on its way to a file.
             let mut review =
-                reviewer.review_with(Duration::ZERO, &[JobPods { workload, unchanged_since: None, pods }], &[]);
+                reviewer.review_with(Duration::ZERO, &[JobPods { workload, unchanged_since: None, pods, parts }], &[]);
             let lent: HashSet<_> = lent.iter().map(|record| &record.pod.uid).collect();
             review.findings.retain(|finding| {
                 finding.reason == InconsistencyReason::WorkloadActiveButFinished

@@ -33,6 +33,17 @@ impl Workloads {
         self.all.as_slice().get(position)
     }
 
+    /// By the UID of each of their owners.
+    pub fn by_owner(&self) -> HashMap<&str, Vec<Arc<Workload>>> {
+        let mut owned = HashMap::<_, Vec<_>>::new();
+        for workload in &self.all {
+            for owner in workload.owners.iter().filter(|owner| !owner.uid.is_empty()) {
+                owned.entry(owner.uid.as_str()).or_default().push(workload.clone());
+            }
+        }
+        owned
+    }
+
     /// The positions of those that the pod belongs to, such as a Job and its JobSet.
     pub fn positions_of(&self, pod: &Pod) -> Vec<usize> {
         let mut candidates = BTreeSet::new();

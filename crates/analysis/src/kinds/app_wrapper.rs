@@ -1,6 +1,7 @@
 //! AppWrapper, which holds the manifests of other workloads, and retries by deleting them all and making them again.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use logcollection_api::Outcome;
 use serde_json::{Value, json};
@@ -13,6 +14,8 @@ use crate::workload::{Controller, Kind, KindName, WorkloadState};
 use crate::{ObjectKind, Placement, Pod, PodRecord, Sighting, Workload};
 
 const NAME: &str = "workload.codeflare.dev/appwrapper";
+/// Only a pod's success wakes its controller, which otherwise looks this often.
+const LOOKS_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
 pub(super) struct AppWrappers;
@@ -56,6 +59,7 @@ impl Kind for AppWrappers {
         let expected = pods_of(&status["componentStatus"]).max(pods_of(&object["spec"]["components"]));
         let wrapper = Wrapper {
             expected_pods: Some(expected).filter(|expected| *expected > 0 && status["phase"] == "Running"),
+            claims_health: status["phase"] == "Running" && condition(object, "Unhealthy", "False").is_some(),
             wraps_other_kind: !components.iter().all(|component| is_listed(component.kind())),
             components,
             // A reset is counted as it begins, while the pods of the failed attempt are still there.
@@ -86,6 +90,8 @@ struct Wrapper {
     wraps_other_kind: bool,
     /// Only while it runs.
     expected_pods: Option<u32>,
+    /// It runs and has noticed no failure. Once it has, it waits for as long as its controller's settings say.
+    claims_health: bool,
     /// Suspensions and moves off an unhealthy node are not counted.
     resets: u32,
 }
@@ -126,11 +132,25 @@ impl Controller for Wrapper {
         self.wraps_other_kind
     }
 
-    /// A failure resets it, after a time that its controller's settings choose, so only success is sure to end it.
     fn ending<'a>(&self, pods: &[&'a PodRecord]) -> Option<Ending<'a>> {
-        let current = Vec::from_iter(pods.iter().copied().filter(|record| record.sighting == Sighting::Present));
+        let is_counted = |record: &&PodRecord| record.sighting == Sighting::Present && record.pod.label(NAME).is_some();
+        let current = Vec::from_iter(pods.iter().copied().filter(is_counted));
+        let failed = current.iter().copied().filter(|record| self.claims_health && record.stays_failed());
+        if let Some(first) = failed.min_by_key(|record| record.finished_seen) {
+            let ending = Ending::by_pods("a pod has failed and it is not marked as unhealthy", [first])?;
+            return Some(Ending { patience: LOOKS_EVERY, ..ending });
+        }
         let is_done = current.len() >= self.expected_pods? as usize && current.iter().all(|it| it.stays_succeeded());
         Ending::by_pods("every pod that it expects has succeeded", current).filter(|_| is_done)
+    }
+
+    /// It reads the failure of these two kinds only, and then resets or fails with no grace period.
+    fn ending_by_part(&self, part: &Workload) -> Option<Ending<'static>> {
+        let is_read = part.kind().is("batch", "Job") || part.kind().name() == "PyTorchJob";
+        let ending =
+            Ending::stated("a job that it wraps has failed and it has neither failed nor been reset", part.ended);
+        (self.expected_pods.is_some() && is_read && part.outcome == Outcome::Failed)
+            .then_some(Ending { patience: LOOKS_EVERY, ..ending })
     }
 
     fn place(&self, pod: &Pod, stored: Option<&Placement>, known: &[&PodRecord]) -> Placement {

@@ -18,16 +18,13 @@ mod volcano;
 
 pub(crate) use self::argo::{executor_task, holds_templates, ignored_sidecars, take_loop_item, whole_path};
 use self::kubeflow::frameworks;
+pub(crate) use self::kubeflow::is_server;
 pub(crate) use self::tekton::is_given_up_step;
 use crate::{Kind, PodRecord};
 
-/// Whether the pod only serves others or runs for ever, so that nothing takes its exit 0 for work done.
-pub(crate) fn is_service(record: &PodRecord) -> bool {
-    record.pod.restarts_always
-        || record.own().daemon
-        || ray_cluster::node_type(&record.pod).is_some()
-        || spark::is_executor(&record.pod)
-        || kubeflow::is_server(&record.pod)
+/// Whether its job's other pods give it work to do.
+pub(crate) fn has_serving_role(record: &PodRecord) -> bool {
+    ray_cluster::node_type(&record.pod).is_some() || spark::is_executor(&record.pod) || is_server(record)
 }
 
 /// Where two kinds share a name, the first is meant when no `apiVersion` is given.

@@ -46,14 +46,20 @@ impl Kind for SparkApplications {
         };
         let (policy, ended) = (&object["spec"]["restartPolicy"], status["terminationTime"].time());
         let executions = status["executionAttempts"].count().unwrap_or(0);
-        let has_retries = policy["onFailureRetries"].count().is_none_or(|retries| executions <= retries);
+        // Without a number of retries, `OnFailure` makes none.
+        let is_retried = |retries: &str, tries| {
+            policy["type"] == "Always"
+                || (policy["type"] == "OnFailure" && policy[retries].count().is_some_and(|most| tries <= most))
+        };
         let application = Application {
             submission: status["submissionID"].text().map(str::to_owned),
             executions,
             state: status["applicationState"]["state"].text().unwrap_or_default().to_owned(),
             ended,
             reruns_success: policy["type"] == "Always",
-            reruns_failure: policy["type"] == "Always" || (policy["type"] == "OnFailure" && has_retries),
+            reruns_failure: is_retried("onFailureRetries", executions),
+            resubmits: is_retried("onSubmissionFailureRetries", status["submissionAttempts"].count().unwrap_or(0)),
+            submitted: status["lastSubmissionAttemptTime"].time(),
         };
         WorkloadState { outcome, ended, unavailable: None, controller: Arc::new(application) }
     }
@@ -69,6 +75,8 @@ struct Application {
     ended: Option<Timestamp>,
     reruns_success: bool,
     reruns_failure: bool,
+    resubmits: bool,
+    submitted: Option<Timestamp>,
 }
 
 pub(super) fn is_executor(pod: &Pod) -> bool {
@@ -112,9 +120,16 @@ impl Controller for Application {
                 let pod = &driver?.pod;
                 // The operator goes by the driver's container, so a sidecar does not hold it up.
                 let exit = pod.container(MAIN_CONTAINERS[0]).and_then(|main| main.termination());
-                let by_phase = pod.phase.is_finished().then_some(pod.phase == PodPhase::Succeeded);
-                let succeeded = by_phase.or(exit.map(|exit| exit.exit_code == 0))?;
+                let succeeded = match pod.phase {
+                    PodPhase::Succeeded => true,
+                    PodPhase::Failed => exit.is_some_and(|exit| exit.exit_code == 0),
+                    PodPhase::Running => exit?.exit_code == 0,
+                    PodPhase::Pending | PodPhase::Unknown => return None,
+                };
                 Ending::by_pods("its driver has ended and no rerun is due", driver).filter(|_| is_final(succeeded))
+            }
+            "SUBMISSION_FAILED" if !self.resubmits => {
+                Some(Ending::stated("its submission has failed and no retry is due", self.submitted))
             }
             _ => None,
         }

@@ -120,16 +120,34 @@ struct Found {
 
 fn unschedulable(record: &PodRecord) -> Option<Found> {
     let PodEvent { message, time, .. } = record.pod.unschedulable.as_deref().filter(|_| record.pod.node.is_none())?;
-    // Volcano and YuniKorn say this of a pod that waits for its turn.
-    let is_queued = message.split(|it: char| !it.is_alphanumeric()).any(|word| word.eq_ignore_ascii_case("queue"));
     let lacks_volume = message.to_lowercase().contains("persistentvolumeclaim");
     let reason = if lacks_volume { StuckReason::CannotStart } else { StuckReason::Unschedulable };
-    (!is_queued).then_some(Found { reason, since: time.or(record.pod.created)?, last: None, message: reasons(message) })
+    (!is_queued(message)).then_some(Found {
+        reason,
+        since: time.or(record.pod.created)?,
+        last: None,
+        message: reasons(message),
+    })
+}
+
+/// Whether the message of an `Unschedulable` pod only says that its turn has not come.
+///
+/// Volcano gives that reason to every pending pod, for the autoscaler's sake, and to one that no node fits a message of its own.
+pub(crate) fn is_queued(message: &str) -> bool {
+    let of_volcano = message.starts_with("pod group is ")
+        || message == "all nodes are unavailable"
+        || [" can possibly be assigned to ", " has already predicated failed"].iter().any(|it| message.contains(it));
+    let names_queue = message.split(|it: char| !it.is_alphanumeric()).any(|word| word.eq_ignore_ascii_case("queue"));
+    of_volcano || (names_queue && against_nodes(message).is_none())
+}
+
+fn against_nodes(message: &str) -> Option<&str> {
+    [" nodes are available: ", " nodes are unavailable: "].iter().find_map(|words| Some(message.split_once(words)?.1))
 }
 
 /// What the scheduler holds against the nodes, without their numbers.
 fn reasons(message: &str) -> String {
-    let Some((_, rest)) = message.split_once(" nodes are available: ") else { return message.into() };
+    let Some(rest) = against_nodes(message) else { return message.into() };
     let reasons = rest.split(". ").next().unwrap_or_default().split(", ");
     let without_count = |reason| str::trim_start_matches(reason, |it: char| it.is_ascii_digit()).trim_start();
     Vec::from_iter(reasons.map(without_count)).join(", ")

@@ -9,7 +9,7 @@ use super::{Blockage, Pace, Progress, Stall, Work, name_pods};
 const MARGIN: i32 = 3;
 const LEAST_WAIT: SignedDuration = SignedDuration::from_mins(5);
 const LEAST_SILENCE: SignedDuration = SignedDuration::from_mins(10);
-/// For a silence that follows a new kind of line, and may be a first checkpoint or evaluation.
+/// For a silence that follows a new kind of line, and may be a first checkpoint, evaluation or slow bar.
 const LEAST_NEW_SILENCE: SignedDuration = SignedDuration::from_hours(1);
 /// Ranks go on for a moment after one of them has died.
 const RUNS_ON: SignedDuration = SignedDuration::from_mins(1);
@@ -51,8 +51,11 @@ impl StallJudge<'_> {
         if let Some(blockage) = blockages.iter().find(|blockage| self.has_lasted(blockage, works)) {
             return Some((blockage.stall.clone(), None));
         }
-        // Ranks that wait for a pod which cannot start are not the trouble.
-        let is_whole = |it: &&Watched| !it.work.is_gang() || !blockages.iter().any(|other| other.job == it.work.job());
+        // Ranks that wait for a pod which is queued or cannot start are not the trouble.
+        let is_whole = |Watched { work, .. }: &&Watched| {
+            !work.is_gang()
+                || (work.unplaced().next().is_none() && !blockages.iter().any(|other| other.job == work.job()))
+        };
         let stalls = works.iter().filter(is_whole).filter_map(|it| Some((self.silence(it)?, Some(it.work.key))));
         stalls.min_by_key(|(stall, _)| (self.reported != Some(stall), stall.since))
     }
@@ -96,7 +99,7 @@ impl StallJudge<'_> {
 
     fn silence(&self, watched: &Watched) -> Option<Stall> {
         let Watched { work, progress, is_read } = watched;
-        let since = progress.last.max(work.last_change()).filter(|_| work.is_under_way())?;
+        let since = progress.last_progress().max(work.last_change()).filter(|_| work.is_under_way())?;
         let death = work.dead_peer().filter(|(_, died)| since.duration_since(*died) <= RUNS_ON);
         let quiet = self.now.duration_since(watched.quiet_since().max(death.map(|(_, died)| died))?);
         let reason = if death.is_some() { StuckReason::PeerFailed } else { StuckReason::Silent };
@@ -115,7 +118,8 @@ impl StallJudge<'_> {
         let state = format!("{} silent", name_pods(&pods));
         let dead = death.map(|(record, _)| record.pod.name.clone());
         let message = dead.as_ref().map(|pod| format!("pod {pod} has failed")).unwrap_or_default();
-        Some(Stall::new(reason, since, dead.into_iter().chain(pods).collect(), state, &message))
+        let stall = Stall::new(reason, since, dead.into_iter().chain(pods).collect(), state, &message);
+        Some(Stall { may_be_bar: death.is_none() && progress.may_be_in_bar(), ..stall })
     }
 
     /// `None` if nothing shows that the work would print while it is well.
@@ -126,10 +130,10 @@ impl StallJudge<'_> {
             return None;
         }
         if let Some(limit) = self.given_limit() {
-            let between_pieces = progress.is_in_line.then(|| progress.longest_pause.saturating_mul(MARGIN));
-            return between_pieces.max(Some(limit));
+            return self.time_for_a_bar(watched, has_dead_peer).max(Some(limit));
         }
-        let printed_for = progress.last.zip(progress.first_output).map(|(last, first)| last.duration_since(first));
+        let printed_for =
+            progress.last_progress().zip(progress.first_output).map(|(last, first)| last.duration_since(first));
         let least = if has_dead_peer && (work.has_roles() || progress.has_looped) {
             LEAST_WAIT
         } else if usually_loops || progress.is_in_loop() {
@@ -140,5 +144,14 @@ impl StallJudge<'_> {
             return None;
         };
         Some(least.max(self.allowed_pause(watched)))
+    }
+
+    /// How long a progress bar may take to show, for work that is known to draw one.
+    fn time_for_a_bar(&self, Watched { work, progress, .. }: &Watched, has_dead_peer: bool) -> Option<SignedDuration> {
+        let [own, usual] = [self.own, self.usual].map(|paces| pace_of(paces, work.step()).and_then(Pace::bar));
+        let measured = own.max(usual)?.saturating_mul(MARGIN);
+        // A quick bar, as for loading a model, says nothing of the next. A good run has been through them all.
+        let is_known = has_dead_peer || usual.is_some() || progress.has_rhythm();
+        Some(if is_known { measured } else { measured.max(LEAST_NEW_SILENCE) })
     }
 }

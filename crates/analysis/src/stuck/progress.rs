@@ -20,6 +20,8 @@ pub struct Mark {
     pub count: Option<u64>,
     /// Its count is complete, as in `10/10`.
     pub is_last: bool,
+    /// It was drawn over itself, so a runtime may have held it back.
+    pub is_bar: bool,
 }
 
 /// What a work has printed since the last sample.
@@ -30,7 +32,7 @@ pub struct Sample {
     /// Lines up to then were passed over or are lost, and may have been progress.
     pub unread_until: Option<Timestamp>,
     pub first_output: Option<Timestamp>,
-    /// A line is unfinished. A runtime holds back up to 16 KiB of such a line.
+    /// A line is unfinished. containerd passes such a line on in pieces of 16 KiB.
     pub is_in_line: bool,
 }
 
@@ -40,9 +42,15 @@ pub struct Progress {
     pub(super) last: Option<Timestamp>,
     /// By our own clock, when that was news. A node's clock may be behind.
     noticed: Option<Timestamp>,
+    /// By our own clock, when a line last went on. The kubelet gives all of a line's pieces the time of its first.
+    continued: Option<Timestamp>,
+    /// How many samples have brought more of the unfinished line.
+    pieces: usize,
     /// How long it had been silent at the last sample, or `None` before the first.
     silence: Option<SignedDuration>,
     pub(super) longest_pause: SignedDuration,
+    /// The longest pause that a bar or a piece of a line has ended, if there has been one.
+    pub(super) longest_hold: Option<SignedDuration>,
     pub(super) has_looped: bool,
     pub(super) first_output: Option<Timestamp>,
     pub(super) is_in_line: bool,
@@ -57,22 +65,36 @@ impl Progress {
 
     /// `changed` is when one of the work's containers last started or succeeded.
     pub fn see(&mut self, sample: &Sample, changed: Option<Timestamp>, now: Timestamp) {
-        let before = self.last;
+        let (before, was_in_line) = (self.last, self.is_in_line);
         (self.first_output, self.is_in_line) = (sample.first_output, sample.is_in_line);
         // Time before the last start may have been spent waiting for a node.
-        let mut previous = self.last.max(changed).max(sample.unread_until);
-        for mark in sample.marks.iter().filter(|mark| Some(mark.time) > before) {
-            self.learn(previous.map(|previous| mark.time.duration_since(previous)));
+        let mut previous = self.last_progress().max(changed).max(sample.unread_until);
+        for (mark, number) in sample.marks.iter().zip(1..) {
+            let pause = previous.map(|previous| mark.time.duration_since(previous));
+            self.learn(pause);
+            if mark.is_bar || (sample.is_in_line && number == sample.marks.len()) {
+                self.learn_hold(pause);
+            }
             previous = previous.max(Some(mark.time));
         }
-        self.last = self.last.max(sample.marks.last().map(|mark| mark.time)).max(sample.unread_until);
+        let (has_marks, newest) = (!sample.marks.is_empty(), sample.marks.last().map(|mark| mark.time));
+        if was_in_line && has_marks && newest <= before {
+            self.learn_hold(self.quiet_since(changed).map(|since| now.duration_since(since)));
+            self.continued = Some(now);
+        } else if sample.is_in_line && self.silence.is_none() && before.is_none() {
+            // Nothing says when the last piece came.
+            self.continued = Some(now);
+        }
+        self.pieces = if sample.is_in_line { self.pieces + usize::from(has_marks) } else { 0 };
+        self.last = self.last.max(newest).max(sample.unread_until);
         if self.last > before {
             self.learn(self.silence.filter(|_| changed <= before));
             self.noticed = self.silence.map(|_| now);
         }
         self.recent.extend(&sample.marks[sample.marks.len().saturating_sub(MAX_RECENT / 2)..]);
         self.recent.drain(..self.recent.len().saturating_sub(MAX_RECENT));
-        self.has_looped = self.has_looped || self.recent.iter().any(|mark| self.is_loop(mark.kind));
+        self.has_looped =
+            self.has_looped || self.pieces >= STEPS_OF_A_LOOP || self.recent.iter().any(|mark| self.is_loop(mark.kind));
         self.silence = Some(self.quiet_since(changed).map(|since| now.duration_since(since)).unwrap_or_default());
     }
 
@@ -85,13 +107,33 @@ impl Progress {
         self.longest_pause = self.longest_pause.max(pause.unwrap_or_default());
     }
 
+    fn learn_hold(&mut self, pause: Option<SignedDuration>) {
+        self.learn(pause);
+        self.longest_hold = self.longest_hold.max(pause).max(Some(SignedDuration::ZERO));
+    }
+
+    pub(super) fn last_progress(&self) -> Option<Timestamp> {
+        self.last.max(self.continued)
+    }
+
     pub(super) fn quiet_since(&self, changed: Option<Timestamp>) -> Option<Timestamp> {
-        self.last.max(self.noticed).max(changed)
+        self.last_progress().max(self.noticed).max(changed)
     }
 
     /// Whether its last line promised another like it.
     pub(super) fn is_in_loop(&self) -> bool {
-        self.recent.back().is_some_and(|last| !last.is_last && self.is_loop(last.kind))
+        self.pieces >= STEPS_OF_A_LOOP
+            || self.recent.back().is_some_and(|last| !last.is_last && self.is_loop(last.kind))
+    }
+
+    /// Whether what it printed last shows how soon more should come.
+    pub(super) fn has_rhythm(&self) -> bool {
+        self.is_in_line || self.recent.back().is_some_and(|last| self.is_loop(last.kind))
+    }
+
+    /// Unless whole lines have stopped in the middle of a loop, a bar may be going on unseen.
+    pub(super) fn may_be_in_bar(&self) -> bool {
+        self.is_in_line || !self.is_in_loop() || self.recent.back().is_some_and(|last| last.is_bar)
     }
 
     fn is_loop(&self, kind: u32) -> bool {

@@ -26,13 +26,16 @@ pub struct Stall {
     /// The training step that the log had reached.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_step: Option<u64>,
+    /// Nothing rules out a progress bar that the runtime holds back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_be_bar: bool,
 }
 
 impl Stall {
     pub fn new(reason: StuckReason, since: Timestamp, mut pods: Vec<String>, state: String, message: &str) -> Self {
         pods.truncate(MAX_PODS);
         let message = message.lines().next().map(|line| line[..line.floor_char_boundary(MAX_MESSAGE_BYTES)].into());
-        Self { reason, since, until: None, pods, state, message, last_step: None }
+        Self { reason, since, until: None, pods, state, message, last_step: None, may_be_bar: false }
     }
 
     pub fn is_about_output(&self) -> bool {
@@ -44,12 +47,17 @@ impl Stall {
         let seconds = self.until.unwrap_or(now).duration_since(self.since).as_secs().max(0);
         let length = SignedDuration::from_secs(if seconds < 120 { seconds } else { seconds / 60 * 60 });
         let link = if self.reason == StuckReason::Unschedulable { "" } else { " for" };
-        format!("{}{link} {length:#}{}", self.state, self.ending())
+        let step = self.last_step.map(|step| format!(", at step {step}")).unwrap_or_default();
+        format!("{}{link} {length:#}{}{step}{}", self.state, self.ending(), self.doubt())
     }
 
-    /// As `describe`, in words that stay true as time passes.
+    /// As `describe`, in words that stay true as time passes, and without the log's step.
     pub fn describe_timelessly(&self) -> String {
-        format!("{} since {:.0}{}", self.state, self.since, self.ending())
+        format!("{} since {:.0}{}{}", self.state, self.since, self.ending(), self.doubt())
+    }
+
+    fn doubt(&self) -> &'static str {
+        if self.may_be_bar { " (a slow progress bar without newlines would look the same)" } else { "" }
     }
 
     fn ending(&self) -> String {

@@ -4,42 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 
-use crate::{Container, ContainerKind, ContainerState, PodPhase, PodRecord};
+use crate::{Container, ContainerKind, PodPhase, PodRecord};
 
 /// Argo reserves these names in a step's pod.
 const EXECUTORS: [&str; 3] = ["init", "wait", "supervisor"];
-/// Helpers that are commonly added as regular containers have one of these words in their name.
-const HELPER_WORDS: [&str; 16] = [
-    "agent",
-    "daprd",
-    "envoy",
-    "exporter",
-    "filebeat",
-    "fluent",
-    "fluentbit",
-    "fluentd",
-    "logger",
-    "metrics",
-    "monitor",
-    "promtail",
-    "proxy",
-    "shipper",
-    "sidecar",
-    "tensorboard",
-];
-/// Kinds that wait for requests, and are silent when there are none.
-const SERVICES: [&str; 10] = [
-    "DaemonSet",
-    "Deployment",
-    "InferenceService",
-    "LeaderWorkerSet",
-    "Notebook",
-    "RayCluster",
-    "RayService",
-    "ReplicaSet",
-    "ReplicationController",
-    "StatefulSet",
-];
 /// Kinds whose pods are steps, each with work of its own.
 const PIPELINES: [&str; 3] = ["Workflow", "PipelineRun", "TaskRun"];
 
@@ -60,12 +28,8 @@ pub fn works<'a>(pods: &[&'a PodRecord]) -> Vec<Work<'a>> {
     by_key.into_iter().map(|(key, pods)| Work { key, pods }).collect()
 }
 
-fn kind(record: &PodRecord) -> &str {
-    record.placement.workload.split('/').next().unwrap_or_default()
-}
-
 fn is_step(record: &PodRecord) -> bool {
-    PIPELINES.contains(&kind(record))
+    PIPELINES.contains(&record.placement.kind())
 }
 
 /// Whether the container is Argo's own, and not the step's.
@@ -74,34 +38,16 @@ pub fn is_executor(record: &PodRecord, container: &str) -> bool {
     // Format 1 shows an executor in the main container only by what its step created.
     let is_main_executor = (record.pod.runs_executor || record.pod.creation.is_some())
         && placement.main_container.as_deref() == Some(container);
-    kind(record) == "Workflow"
+    placement.kind() == "Workflow"
         && !placement.members.iter().any(|member| member == container)
         && (EXECUTORS.contains(&container) || is_main_executor)
 }
 
 /// Whether what the container prints can be the job's progress.
 fn does_work(record: &PodRecord, container: &Container) -> bool {
-    let placement = &record.placement;
-    let is_helper = |it: &Container| it.name.split('-').any(|word| HELPER_WORDS.contains(&word));
-    let is_main = match &placement.main_container {
-        Some(main) => *main == container.name || placement.members.contains(&container.name),
-        None => !is_helper(container) || record.pod.containers_of(ContainerKind::Regular).all(is_helper),
-    };
-    !placement.daemon
+    !record.placement.daemon
         && !is_executor(record, &container.name)
-        && (container.kind == ContainerKind::Init || (container.kind == ContainerKind::Regular && is_main))
-}
-
-fn serves(record: &PodRecord) -> bool {
-    record.placement.runs_ray || record.idle || SERVICES.contains(&kind(record))
-}
-
-pub(super) fn start_of(container: &Container) -> Option<Timestamp> {
-    match &container.state {
-        ContainerState::Running { started_at } => *started_at,
-        ContainerState::Terminated(end) => end.started_at,
-        ContainerState::Missing | ContainerState::Waiting { .. } => None,
-    }
+        && (container.kind == ContainerKind::Init || record.is_working(container))
 }
 
 impl<'a> Work<'a> {
@@ -129,12 +75,19 @@ impl<'a> Work<'a> {
 
     /// Whether something runs that ought to come to an end.
     pub fn is_under_way(&self) -> bool {
-        self.running().any(|(record, _)| !serves(record))
+        self.running().any(|(record, _)| !record.only_serves())
     }
 
     /// Whether its pods have places of their own, and so may need each other.
     pub(super) fn is_gang(&self) -> bool {
         self.pods.iter().any(|it| !is_step(it) && (it.own().role.is_some() || it.own().index.is_some()))
+    }
+
+    /// The pods that have yet to be given a node.
+    pub fn unplaced(&self) -> impl Iterator<Item = &'a PodRecord> + use<'a, '_> {
+        let is_unplaced =
+            |it: &&PodRecord| it.pod.phase == PodPhase::Pending && it.pod.node.is_none() && !it.is_leaving();
+        self.pods.iter().copied().filter(is_unplaced)
     }
 
     pub(super) fn has_roles(&self) -> bool {
@@ -145,7 +98,7 @@ impl<'a> Work<'a> {
     pub fn last_change(&self) -> Option<Timestamp> {
         let successes = self.containers().filter(|(_, container)| container.exited_zero());
         let ends = successes.filter_map(|(_, container)| container.termination()?.finished_at);
-        self.running().filter_map(|(_, container)| start_of(container)).chain(ends).max()
+        self.running().filter_map(|(_, container)| container.started_at()).chain(ends).max()
     }
 
     /// Whether the last of its containers to end has succeeded.
@@ -156,7 +109,7 @@ impl<'a> Work<'a> {
 
     /// The first pod that failed beside those which still run, and that nothing has replaced; and when it did.
     pub(super) fn dead_peer(&self) -> Option<(&'a PodRecord, Timestamp)> {
-        let running_since = self.running().filter_map(|(_, container)| start_of(container)).min()?;
+        let running_since = self.running().filter_map(|(_, container)| container.started_at()).min()?;
         let mut newest = HashMap::new();
         for record in self.pods.iter().copied() {
             let known = newest.entry((&record.own().role, record.own().index)).or_insert(record);

@@ -104,6 +104,9 @@ fn a_tensorflow_or_mpi_job() {
     }
     stale(&v1, &pods("1", "running"));
     sound(&v2, &pods("1", "running"));
+    stale(&spec(&v2, json!({"runPolicy": {"backoffLimit": 0}})), &pods("1", "running"));
+    stale(&v2, &[replica("launcher", 0, "running"), replica("worker", 0, "137").reason("Evicted")]);
+    sound(&v2, &[replica("launcher", 0, "137").reason("Evicted"), replica("worker", 0, "running")]);
     stale(&status(&v2, json!({"replicaStatuses": {"Launcher": {"failed": 7}}})), &pods("1", "running"));
 }
 
@@ -126,6 +129,126 @@ fn a_batch_job() {
     let decided = job(Some("SuccessCriteriaMet"), json!({}), json!({}));
     stale(&decided, &[pod("a", None, "0")]);
     sound(&decided, &[pod("a", None, "0"), pod("b", None, "running").deleted_at(20)]);
+}
+
+fn indexed(extra: Value) -> Value {
+    job(
+        None,
+        merged(json!({"completionMode": "Indexed", "completions": 3, "parallelism": 3}), extra),
+        json!({"active": 3}),
+    )
+}
+
+/// The pods of the first indexes, after so many failures of each.
+fn indexes(states: &[&str], failures: u32) -> Vec<TestPod> {
+    let count =
+        json!({"metadata": {"annotations": {"batch.kubernetes.io/job-index-failure-count": failures.to_string()}}});
+    let pod = |(index, state): (u32, &&str)| {
+        pod_in("main", state).in_job(&index.to_string(), Some(index)).with(count.clone())
+    };
+    (0..).zip(states).map(pod).collect()
+}
+
+#[test]
+fn a_batch_job_with_a_success_policy() {
+    let with = |rule: Value| indexed(json!({"successPolicy": {"rules": [rule]}}));
+    let (leader, two) = (with(json!({"succeededIndexes": "0"})), with(json!({"succeededCount": 2})));
+    let one_of = with(json!({"succeededIndexes": "1-2", "succeededCount": 1}));
+    stale(&leader, &indexes(&["0", "running", "running"], 0));
+    stale(&status(&two, json!({"completedIndexes": "2"})), &indexes(&["0", "running"], 0));
+    stale(&status(&with(json!({"succeededIndexes": "0,2"})), json!({"completedIndexes": "0-2"})), &[]);
+    stale(&one_of, &indexes(&["running", "running", "0"], 0));
+    sound(&leader, &indexes(&["running", "0", "0"], 0));
+    sound(&status(&two, json!({"completedIndexes": "0"})), &indexes(&["0", "running"], 0));
+    sound(&one_of, &indexes(&["0", "running", "running"], 0));
+    for unreadable in ["x", "2-1", "7", "4294967295", "-"] {
+        sound(&with(json!({"succeededIndexes": unreadable})), &indexes(&["0", "0", "running"], 0));
+    }
+}
+
+#[test]
+fn a_batch_job_with_a_limit_for_each_index() {
+    let job = indexed(json!({"backoffLimit": i32::MAX, "backoffLimitPerIndex": 1}));
+    let strict = spec(&job, json!({"maxFailedIndexes": 1}));
+    stale(&job, &indexes(&["0", "1", "0"], 1));
+    stale(&status(&job, json!({"completedIndexes": "0,2", "failedIndexes": "1"})), &[]);
+    stale(&strict, &indexes(&["1", "1", "running"], 1));
+    assert_eq!(reasons(&job, &indexes(&["1", "1", "1"], 1), LATE), [WorkloadActiveButPodsFailed]);
+    sound(&job, &indexes(&["0", "1", "0"], 0));
+    sound(&job, &indexes(&["1", "1"], 1));
+    sound(&status(&strict, json!({"failedIndexes": "0"})), &indexes(&["1", "running", "running"], 1));
+    sound(&status(&strict, json!({"completedIndexes": "0"})), &indexes(&["1", "1", "running"], 1));
+
+    let on_3 = |action| json!({"podFailurePolicy": {"rules": [on_exit(action, "In", 3)]}});
+    stale(&spec(&job, on_3("FailIndex")), &indexes(&["0", "3", "0"], 0));
+    sound(&spec(&job, on_3("FailIndex")), &indexes(&["0", "1", "0"], 0));
+    sound(&spec(&job, on_3("Ignore")), &indexes(&["0", "3", "0"], 1));
+}
+
+fn on_exit(action: &str, operator: &str, code: i32) -> Value {
+    json!({"action": action, "onExitCodes": {"operator": operator, "values": [code]}})
+}
+
+#[test]
+fn a_batch_job_with_a_failure_policy() {
+    let with = |limit: u32, rules: Value| indexed(json!({"backoffLimit": limit, "podFailurePolicy": {"rules": rules}}));
+    let ignore_on =
+        |condition: &str| json!({"action": "Ignore", "onPodConditions": [{"type": condition, "status": "True"}]});
+    let (fatal, drain) = (on_exit("FailJob", "NotIn", 75), ignore_on("DisruptionTarget"));
+    let failed = |state| indexes(&[state, "running"], 0);
+    let drained = Vec::from_iter(failed("137").into_iter().map(TestPod::disrupted));
+    stale(&with(6, json!([drain, fatal])), &failed("1"));
+    stale(&with(6, json!([fatal, drain])), &drained);
+    stale(&with(0, json!([drain])), &failed("1"));
+    sound(&with(6, json!([fatal])), &failed("75"));
+    sound(&with(0, json!([drain, fatal])), &drained);
+    sound(&with(6, json!([on_exit("Count", "In", 1), fatal])), &failed("1"));
+    sound(&with(0, json!([ignore_on("ConfigIssue"), fatal])), &failed("1"));
+    sound(&with(6, json!([fatal])), &failed("137/ContainerStatusUnknown"));
+    sound(&with(6, json!([merged(fatal, json!({"onExitCodes": {"containerName": "other"}}))])), &failed("1"));
+}
+
+#[test]
+fn a_batch_job_counts_restarts_in_place_but_no_success_that_was_rewritten() {
+    let job = |limit: u32, policy: &str| {
+        indexed(json!({"backoffLimit": limit, "template": {"spec": {"restartPolicy": policy}}}))
+    };
+    let looping = [pod("Running", "main=waiting/CrashLoopBackOff")
+        .policy("OnFailure")
+        .restarted("main", "1")
+        .in_job("a", Some(0))];
+    stale(&job(1, "OnFailure"), &looping);
+    sound(&job(2, "OnFailure"), &looping);
+    sound(&job(1, "Never"), &looping);
+    sound(&job(0, "OnFailure"), &indexes(&["running"], 0));
+
+    let mut pods = indexes(&["0", "running"], 0);
+    pods[0] = pods[0].clone().with(json!({"status": {"phase": "Failed", "reason": "NodeAffinity"}}));
+    sound(&job(0, "Never"), &pods);
+}
+
+#[test]
+fn a_workload_ends_with_the_object_that_runs_it() {
+    let found = |owner: &Value, (api_version, kind): (&str, &str), condition: &str, patch: Value| {
+        let ended = json!({"conditions": [{"type": condition, "status": "True", "lastTransitionTime": at(1000)}]});
+        let part = merged(status(&child_of(owner, api_version, kind, "part"), ended), patch);
+        let objects = [owner.clone(), part];
+        assert_eq!(check(&objects, at(1000 + GRACE - 1)).unwrap(), []);
+        check(&objects, at(LATE)).unwrap().iter().any(|it| it.finding.reason == WorkloadActiveButFinished)
+    };
+    let (set, job) = (("jobset.x-k8s.io/v1alpha2", "JobSet"), ("batch/v1", "Job"));
+    let train =
+        object("trainer.kubeflow.org/v1alpha1", "TrainJob", "t", json!({}), json!({"jobsStatus": [{"name": "node"}]}));
+    let mpi = merged(pytorch("Running", "Never"), json!({"apiVersion": "kubeflow.org/v2beta1", "kind": "MPIJob"}));
+    assert!(found(&train, set, "Failed", json!({})) && found(&train, set, "Completed", json!({})));
+    assert!(found(&mpi, job, "Failed", json!({})));
+    assert!(found(&wrapper("Running"), job, "Failed", json!({})));
+    assert!(!found(&train, set, "Suspended", json!({})));
+    assert!(!found(&train, set, "Failed", json!({"metadata": {"deletionTimestamp": at(1000)}})));
+    assert!(!found(&train, set, "Failed", json!({"metadata": {"ownerReferences": null}})));
+    assert!(!found(&job_set(), job, "Complete", json!({})));
+    assert!(!found(&wrapper("Running"), job, "Complete", json!({})));
+    assert!(!found(&wrapper("Resetting"), job, "Failed", json!({})));
 }
 
 #[test]
@@ -212,7 +335,14 @@ fn a_train_job() {
     stale(&jobs(json!([{"name": "node", "succeeded": 1}])), &[]);
     sound(&jobs(json!([{"name": "node", "active": 1}])), &done[..1]);
     sound(&jobs(json!([{"name": "node", "succeeded": 1}, {"name": "export"}])), &done);
-    sound(&jobs(json!([{"name": "node", "failed": 1}])), &[member("node", 0, "1")]);
+    let second_job = json!({"metadata": {"labels": {"jobset.sigs.k8s.io/job-index": "1"}}});
+    let backing_off = [done[0].clone(), done[1].clone(), member("node", 2, "1").with(second_job)];
+    sound(&jobs(json!([{"name": "node", "succeeded": 1}])), &backing_off);
+
+    let (failed, counted) = (member("node", 0, "1"), jobs(json!([{"name": "node", "failed": 1}])));
+    stale(&counted, std::slice::from_ref(&failed));
+    sound(&counted, &[failed.clone().deleted_at(11)]);
+    sound(&jobs(json!([{"name": "node", "active": 1}])), &[failed]);
 }
 
 #[test]
@@ -250,6 +380,18 @@ fn a_spark_application() {
     stale(&app("SUBMITTED", "OnFailure"), &pod("driver", "a", "0"));
     stale(&app("SUCCEEDING", "Never"), &[]);
     stale(&status(&app("FAILING", "OnFailure"), json!({"executionAttempts": 2})), &[]);
+    let no_retries = json!({"restartPolicy": {"onFailureRetries": null}});
+    let resubmits = |times: u32| {
+        spec(&app("SUBMISSION_FAILED", "OnFailure"), json!({"restartPolicy": {"onSubmissionFailureRetries": times}}))
+    };
+    let in_phase =
+        |phase: &str| pod("driver", "a", "0").map(|pod| pod.reason("Any").with(json!({"status": {"phase": phase}})));
+    stale(&spec(&app("FAILING", "OnFailure"), no_retries), &[]);
+    stale(&app("SUBMISSION_FAILED", "Never"), &[]);
+    stale(&status(&resubmits(1), json!({"submissionAttempts": 2})), &[]);
+    stale(&app("RUNNING", "OnFailure"), &in_phase("Failed"));
+    sound(&status(&resubmits(2), json!({"submissionAttempts": 2})), &[]);
+    sound(&app("UNKNOWN", "Never"), &in_phase("Unknown"));
     sound(&running, &pod("executor", "a", "1"));
     sound(&running, &pod("driver", "earlier", "1"));
     sound(&app("FAILING", "OnFailure"), &pod("driver", "a", "1"));
@@ -270,6 +412,18 @@ fn a_tekton_run() {
     sound(&spec(&task, json!({"retries": 1})), &pod("1"));
     sound(&task, &pod("137").map(|pod| pod.deleted_at(5)));
 
+    let beside =
+        |others: &str| [super::fixtures::pod("Running", &format!("step-a=0 {others}")).under(&task, labels.clone())];
+    stale(&task, &beside("sidecar-db=running"));
+    sound(&task, &beside("step-b=running"));
+    sound(&task, &beside("sidecar-tekton-log-results=running"));
+
+    let retried = spec(&task, json!({"retries": 1}));
+    stale(&retried, &pod("1").map(|pod| pod.named("ci-build-pod-retry1", "b")));
+    let [deleted] = pod("137").map(|pod| pod.named("ci-build-pod", "a").deleted_at(5));
+    let [again] = pod("1").map(|pod| pod.named("ci-build-pod", "b").created(6));
+    Run::of(&retried, [deleted, again]).assert_clean("a pod that was made anew has used no retry");
+
     let child = json!({"kind": "TaskRun", "name": "ci-build", "pipelineTaskName": "build"});
     let tasks = json!({"childReferences": [child], "pipelineSpec": {"tasks": [{"name": "build"}]}});
     let pipeline = object("tekton.dev/v1", "PipelineRun", "ci", json!({}), merged(running, tasks));
@@ -278,18 +432,51 @@ fn a_tekton_run() {
     stale(&status(&with_finally, json!({"skippedTasks": [{"name": "report"}]})), &pod("1"));
     sound(&with_finally, &pod("0"));
     sound(&pipeline, &[]);
+
+    let before_test = |on_error: &str| {
+        status(
+            &pipeline,
+            json!({"pipelineSpec": {"tasks": [{"name": "build", "onError": on_error}, {"name": "test"}]}}),
+        )
+    };
+    stale(&before_test("stopAndFail"), &pod("1"));
+    sound(&before_test("stopAndFail"), &pod("0"));
+    sound(&before_test("continue"), &pod("1"));
+    assert!(parse(&spec(&pipeline, json!({"status": "PipelineRunPending"}))).suspended);
+}
+
+fn wrapper(phase: &str) -> Value {
+    let status = json!({"phase": phase, "componentStatus": [{"podSets": [{"replicas": 2}]}]});
+    object("workload.codeflare.dev/v1beta2", "AppWrapper", "aw", json!({}), status)
 }
 
 #[test]
 fn an_app_wrapper() {
-    let wrapper = |phase: &str| {
-        let status = json!({"phase": phase, "componentStatus": [{"podSets": [{"replicas": 2}]}]});
-        object("workload.codeflare.dev/v1beta2", "AppWrapper", "aw", json!({}), status)
-    };
     let labels = json!({"metadata": {"labels": {"workload.codeflare.dev/appwrapper": "aw"}}});
     let pod = |uid, state| pod_in("main", state).in_job(uid, None).with(labels.clone());
     stale(&wrapper("Running"), &[pod("a", "0"), pod("b", "0")]);
     sound(&wrapper("Running"), &[pod("a", "0")]);
     sound(&wrapper("Running"), &[pod("a", "0"), pod("b", "1")]);
     sound(&wrapper("Resetting"), &[pod("a", "0"), pod("b", "0")]);
+
+    let unhealthy =
+        |is: &str| status(&wrapper("Running"), json!({"conditions": [{"type": "Unhealthy", "status": is}]}));
+    let one_failed = [pod("a", "running"), pod("b", "1")];
+    stale(&unhealthy("False"), &one_failed);
+    assert_eq!(reasons(&unhealthy("False"), &one_failed, 10 + GRACE + 59), NONE);
+    sound(&unhealthy("True"), &one_failed);
+}
+
+#[test]
+fn only_the_reason_says_that_a_pipeline_was_cancelled() {
+    let cases = [
+        ("Stopped with strategy 'Stop'", true),
+        ("Cancelled: PipelineRun \"ci\" was cancelled", true),
+        ("TaskRunCancelled: TaskRun \"a\" was cancelled.", true),
+        ("TaskRunCancelled: TaskRun cancelled as the PipelineRun it belongs to has timed out.", false),
+        ("Failed: Tasks Completed: 2 (Failed: 1, Cancelled 0), Skipped: 0", false),
+    ];
+    for (failure, expected) in cases {
+        assert_eq!(crate::is_deliberate_stop(failure), expected, "{failure}");
+    }
 }

@@ -342,7 +342,12 @@ impl Run {
         self.now = seconds;
         let reviewer = Reviewer { grace: Duration::from_secs(GRACE as u64), now: at(seconds) };
         let review = reviewer.review(
-            &[JobPods { workload: self.workload.as_ref(), unchanged_since: self.changed.map(at), pods: self.known() }],
+            &[JobPods {
+                workload: self.workload.as_ref(),
+                unchanged_since: self.changed.map(at),
+                pods: self.known(),
+                parts: self.between.clone(),
+            }],
             &self.findings,
         );
         self.findings = review.findings.clone();

@@ -53,6 +53,35 @@ fn work_that_was_stopped_is_no_success() {
 }
 
 #[test]
+fn the_finding_claims_no_more_than_the_times_show() {
+    let unknown = "Its status cannot show whether it finished its work or stopped early.";
+    let by_kueue = json!({"type": "TerminationTarget", "status": "True", "reason": "WorkloadEvictedDueToPreempted", "lastTransitionTime": at(9)});
+    let cases = [
+        (
+            marked(done(), DRAIN, 9).deleted_at(9),
+            Severity::Error,
+            "exited at once, so its work is probably unfinished.".into(),
+        ),
+        (marked(done().ended("main", 40), DRAIN, 5).deleted_at(39), Severity::Error, "probably unfinished.".into()),
+        (
+            done().with(json!({"status": {"conditions": [by_kueue]}})).deleted_at(9),
+            Severity::Error,
+            "preempted while it ran, and exited at once".into(),
+        ),
+        (
+            marked(done().ended("main", 25), DRAIN, 5).deleted_at(5),
+            Severity::Warning,
+            format!("exited 20s later. {unknown}"),
+        ),
+        (done().reason("Terminated"), Severity::Error, "while it ran, so its work may be unfinished.".into()),
+    ];
+    for (pod, severity, words) in cases {
+        let finding = check(&[pod.0], at(LATE)).unwrap().remove(0).finding;
+        assert!(finding.severity == severity && finding.message.contains(&words), "{finding:?}");
+    }
+}
+
+#[test]
 fn a_pod_that_had_finished_first_or_only_served_is_not_reported() {
     let drained = |pod| marked(pod, DRAIN, 9).deleted_at(9);
     let labelled = |key: &str, value| drained(done()).with(json!({"metadata": {"labels": {key: value}}})).0;
@@ -67,6 +96,7 @@ fn a_pod_that_had_finished_first_or_only_served_is_not_reported() {
         ("deleted on purpose", vec![done().deleted_at(9).0, event("Killing", "Stopping container main", 9)]),
         ("a helper's probe", vec![done().0, event("Killing", "Container proxy failed liveness probe", 9)]),
         ("only the executor still ran", vec![saving.0, workflow(&[])]),
+        ("only a proxy still ran", vec![drained(pod("Succeeded", "main=0 istio-proxy=0").ended("main", 5)).0]),
         ("a server", vec![drained(done()).policy("Always").0]),
         ("a Ray worker", vec![labelled("ray.io/node-type", "worker")]),
         ("a Spark executor", vec![labelled("spark-role", "executor")]),

@@ -119,3 +119,21 @@ fn trouble_is_failure_or_being_unable_to_start() {
     assert!(!is_troubled(pod("Pending", "init:i=running main=waiting/PodInitializing")));
     assert!(!is_troubled(pod("Succeeded", "sidecar:s=143 main=0")));
 }
+
+#[test]
+fn a_wait_for_a_node_begins_when_the_pod_leaves_its_gate_or_queue() {
+    let unplaced = |reason: &str, message: &str| {
+        let condition = serde_json::json!({"type": "PodScheduled", "status": "False", "reason": reason, "message": message, "lastTransitionTime": at(0)});
+        pod("Pending", "main=missing").with(serde_json::json!({"status": {"conditions": [condition]}}))
+    };
+    let full = unplaced("Unschedulable", "0/1 nodes are available: 1 Insufficient cpu.");
+    let queued = unplaced("Unschedulable", "pod group is not ready, 1 Pending, 1 minAvailable");
+    for (first, since) in [(unplaced("SchedulingGated", ""), 5000), (queued, 5000), (full.clone(), 0)] {
+        let mut run = Run::of_pod([first]);
+        for now in [5000, 5100] {
+            run.now = now;
+            run.see(full.clone());
+            assert_eq!(crate::blockages(&run.known(), |_| Vec::new(), &[], at(now))[0].stall.since, at(since));
+        }
+    }
+}

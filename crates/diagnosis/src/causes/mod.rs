@@ -177,6 +177,8 @@ pub(crate) const NODE_LOST: Cause = cause("NodeLost", Infrastructure, "node lost
 pub(crate) const REJECTED: Cause = cause("Rejected", Infrastructure, "rejected by its node");
 pub(crate) const IMAGE_PULL: Cause = cause("ImagePullFailed", Infrastructure, "image could not be pulled")
     .advising("Check the image's name and tag, and the pod's imagePullSecrets.");
+pub(crate) const CONFIG_MISSING: Cause = cause("ConfigMissing", Infrastructure, "a ConfigMap or Secret is missing")
+    .advising("Create the ConfigMap or Secret with that key, or correct its name in the pod's spec.");
 pub(crate) const START_FAILED: Cause = cause("StartFailed", Command, "container could not start");
 pub(crate) const DEADLINE: Cause = cause("DeadlineExceeded", Infrastructure, "deadline exceeded")
     .advising("Raise activeDeadlineSeconds, or find out why it was slow.");

@@ -138,3 +138,16 @@ fn the_first_line_says_whether_the_job_recovered() {
     assert!(first_line(Outcome::Active, "3 b attempt 1").starts_with("Job j has been retried, after: "));
     assert!(first_line(Outcome::Active, "").starts_with("Job j has not ended, and has not recovered from: "));
 }
+
+#[test]
+fn a_pod_that_exits_0_long_after_its_preemption_may_have_finished() {
+    for (exit, may_have_finished) in [(2, false), (25, true)] {
+        let attempts = story(&format!("1 a disrupted PreemptionByScheduler\n1 a deleted\n{exit} a exit 0")).attempts();
+        let said = summary("Job j", Outcome::Succeeded, None, &attempts);
+        assert!(
+            said.contains("(preempted on node node-a). In attempt 0, pod a was told to stop, and exited 0."),
+            "{said}"
+        );
+        assert_eq!(said.contains("may have finished its work"), may_have_finished, "{said}");
+    }
+}

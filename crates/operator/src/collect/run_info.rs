@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use logcollection_analysis::{ObjectKind, Placement, PodRecord, Series, Sighting, Workload};
+use logcollection_analysis::{ObjectKind, Placement, PodRecord, Series, Sighting, Workload, is_deliberate_stop};
 use logcollection_api::{FailureClass, GapReason, NotCollected, Outcome, StreamState};
 use logcollection_archive::{
     Absence, Batch, CollectionWriter, Ending, Fact, FailureNotice, Gap, Labels, RunInfo, RunWriter, StreamFacts,
@@ -17,8 +17,6 @@ const DELETED_TOGETHER: SignedDuration = SignedDuration::from_secs(30);
 /// A failure is no news if it is this old, or if it came this long before the collection.
 const NEWS_LASTS: SignedDuration = SignedDuration::from_hours(24);
 const NEWS_BEFORE_COLLECTION: SignedDuration = SignedDuration::from_hours(1);
-/// What Argo and Tekton say of a run that someone stopped.
-const STOPPED_ON_PURPOSE: [&str; 2] = ["Stopped with strategy", "Cancelled"];
 const MAX_LABEL_BYTES: usize = 16 << 10;
 
 /// How things stand with the jobs that a run's steps created.
@@ -44,7 +42,7 @@ pub fn updated(
         (info.api_version, info.kind) = (workload.kind().api_version().into(), workload.kind().name().into());
         (info.name, info.uid, info.created) = (workload.name.clone(), workload.uid.clone(), workload.created);
         (info.outcome, info.ended) = (workload.outcome, workload.ended);
-        info.failure = plan.quote(&workload.failure);
+        (info.failure, info.suspended) = (plan.quote(&workload.failure), workload.suspended);
         info.series = Series::updated(known.series.as_ref(), workload.series.as_ref());
         if !plan.superseded {
             info.labels = labels(workload, plan);
@@ -57,6 +55,7 @@ pub fn updated(
         (info.outcome, info.ended) =
             (Outcome::Deleted, known.ended.filter(|_| known.outcome == Outcome::Deleted).or(Some(now)));
     }
+    info.suspended &= info.outcome == Outcome::Active;
     let is_new_end = (known.outcome, known.ended) != (info.outcome, info.ended);
     let was_whole = known.has_ended() && !known.released;
     info.awaits_pods = info.outcome != Outcome::Active && (is_new_end || !was_whole || info.awaits_children);
@@ -94,7 +93,7 @@ fn is_news(failed: &RunInfo, plan: &Plan, now: Timestamp) -> bool {
     let ended = failed.ended.unwrap_or(now);
     now.duration_since(ended) < NEWS_LASTS
         && plan.created.is_none_or(|created| created.duration_since(ended) < NEWS_BEFORE_COLLECTION)
-        && !STOPPED_ON_PURPOSE.iter().any(|words| failed.failure.as_ref().is_some_and(|it| it.contains(words)))
+        && !failed.failure.as_deref().is_some_and(is_deliberate_stop)
 }
 
 pub fn kind_of(run: &RunInfo) -> Option<ObjectKind> {

@@ -56,6 +56,11 @@ impl Printed {
         str::from_utf8(&self.out).unwrap()
     }
 
+    fn without_store(self, store: &str) -> Self {
+        let Ok(text) = str::from_utf8(&self.out) else { return self };
+        Self { out: text.replace(&format!(" --store {store}"), "").into(), ..self }
+    }
+
     /// One field of each row of `-o json`.
     fn column(&self, field: &str) -> Vec<Value> {
         let rows: Vec<Value> = serde_json::from_slice(&self.out).unwrap();
@@ -242,8 +247,10 @@ impl Fixture {
         panic!("{command}: {:?} but {:?}", self.directly(command).await, self.through_operator(command).await);
     }
 
+    /// Without the `--store` in a hint, which is all that may differ from the operator's answer.
     async fn directly(&self, command: &str) -> Printed {
-        plugin(&command.split(' ').chain(["--store", self.location().await, "-n", "ml"]).collect::<Vec<_>>()).await
+        let store = self.location().await;
+        plugin(&command.split(' ').chain(["--store", store, "-n", "ml"]).collect::<Vec<_>>()).await.without_store(store)
     }
 
     async fn through_operator(&self, command: &str) -> Printed {

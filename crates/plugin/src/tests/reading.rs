@@ -110,9 +110,13 @@ async fn an_export_reads_as_the_store_did() {
         async |place: &str, command: &str| plugin(&Vec::from_iter(command.split(' ').chain(["--store", place]))).await;
     for command in ["logs train --timestamps", "logs nightly -o json", "streams train -o json", "why train", "grep e"] {
         for place in [folder.clone(), format!("{folder}.tar.gz")] {
-            assert_eq!(read(&place, command).await, store.directly(command).await, "{command}");
+            assert_eq!(read(&place, command).await.without_store(&place), store.directly(command).await, "{command}");
         }
     }
+
+    let why = read(&folder, "why train").await;
+    let (_, hint) = why.text().split_once("More: kubectl logcollection ").unwrap();
+    assert!(plugin(&Vec::from_iter(hint.split_whitespace())).await.text().contains("ValueError: bad"), "{hint}");
 
     // As 0.1.0 wrote it.
     std::fs::remove_file(format!("{folder}/.index.jsonl.zst")).unwrap();

@@ -150,7 +150,7 @@ async fn a_hung_rank_is_named_survives_a_restart_and_clears_when_it_goes_on() {
         assert_eq!(job.assess().await, None);
     }
     assert_eq!(job.pass(14 * MINUTE).await, Some(10 * MINUTE));
-    assert_eq!(job.words(), "ranks 0-1 silent for 14m; rank 1 stopped first");
+    assert_eq!(job.words(), "ranks 0-1 silent for 14m; rank 1 stopped first, at step 3");
 
     let why: Value = serde_json::from_slice(&store.directly("why train -o json").await.out).unwrap();
     assert_eq!((&why["stuck"]["reason"], &why["stuck"]["pods"]), (&json!("Silent"), &json!(["p1", "p0"])));
@@ -252,6 +252,64 @@ async fn a_bar_that_the_runtime_holds_back_is_given_the_time_that_its_pieces_tak
     }
 }
 
+const QUICK_BAR: &str = "\rLoading:  0%|   | 0/3\rLoading: 100%|###| 3/3";
+const DOUBT: &str = " (a slow progress bar without newlines would look the same)";
+
+#[tokio::test]
+async fn pieces_that_all_have_the_time_of_the_first_are_progress_until_they_stop() {
+    for (after, limit) in [(StuckAfter::For(Duration::from_secs(60)), 6 * MINUTE), (StuckAfter::Auto, 10 * MINUTE)] {
+        let store = Fixture::new();
+        let mut job = Job::new(&store, 1);
+        job.after = after;
+        let draw = |job: &Job| {
+            let mut stream = job.run.stream(&StreamKey::of_container("p0", "main", "main"));
+            (job.now % 120 == 0).then(|| append(&mut stream, &[(120, "\r 5%|#  | 5/100\r 6%|")]));
+        };
+        assert_eq!(job.pass_with(30 * MINUTE, draw).await, None);
+        job.restart_operator();
+        assert_eq!(job.pass_with(30 * MINUTE, draw).await, None);
+        assert_eq!(job.pass(20 * MINUTE).await, Some(limit));
+        assert_eq!(job.words(), format!("pod p0 silent for 20m{DOUBT}"));
+        job.restart_operator();
+        assert_eq!(job.assess().await.unwrap().since, at(HOUR));
+        job.pass_with(2 * MINUTE, draw).await;
+        assert_eq!(job.assess().await, None);
+    }
+}
+
+#[tokio::test]
+async fn a_job_that_is_known_to_draw_bars_is_given_time_for_one_to_show() {
+    let store = Fixture::new();
+    let new_run = |number| Job {
+        after: StuckAfter::For(Duration::from_secs(60)),
+        ..Job::of(&store, store.run("train", number), 1)
+    };
+    let mut first = new_run(1);
+    first.print("p0", "Starting");
+    assert_eq!(first.pass(2 * MINUTE).await, Some(MINUTE));
+    assert_eq!(first.words(), format!("pod p0 silent for 2m{DOUBT}"));
+
+    let mut second = new_run(2);
+    second.print("p0", QUICK_BAR);
+    assert_eq!(second.pass(2 * HOUR).await, Some(HOUR));
+
+    let mut third = new_run(3);
+    third.print("p0", QUICK_BAR);
+    third.train(2 * MINUTE).await;
+    assert_eq!(third.pass(2 * MINUTE).await, Some(MINUTE));
+    assert_eq!(third.words(), "pod p0 silent for 2m, at step 4");
+
+    let mut good = new_run(4);
+    good.print("p0", QUICK_BAR);
+    assert_eq!(good.pass(10 * MINUTE).await, None);
+    good.print("p0", "\r 1%|   | 1/99\r100%|###| 99/99");
+    assert_eq!(good.assess().await, None);
+    good.succeed().await;
+    let mut next = new_run(5);
+    next.print("p0", "Starting");
+    assert_eq!(next.pass(HOUR).await, Some(30 * MINUTE));
+}
+
 #[tokio::test]
 async fn chatter_and_repeated_complaints_are_no_progress() {
     let complaints = [
@@ -283,7 +341,16 @@ async fn a_step_is_stuck_beside_its_executor_and_other_steps_but_a_service_never
     let ray = Placement { workload: "RayJob/train".into(), runs_ray: true, ..Placement::default() };
     let serving = Placement { workload: "LeaderWorkerSet/llm".into(), ..Placement::default() };
     let daemon = Placement { daemon: true, ..step("db") };
-    for (placement, expected) in [(step("fit"), Some(10 * MINUTE)), (ray, None), (serving, None), (daemon, None)] {
+    let idle_ray = Placement { workload: "RayCluster/lab".into(), ..Placement::default() };
+    let worker = |kind: &str| Placement {
+        workload: format!("{kind}/fit"),
+        role: Some("worker".into()),
+        main_container: Some("main".into()),
+        ..Placement::default()
+    };
+    let working = [step("fit"), worker("TFJob")].map(|placement| (placement, Some(10 * MINUTE)));
+    let services = [ray, idle_ray, serving, daemon, worker("MPIJob")].map(|placement| (placement, None));
+    for (placement, expected) in working.into_iter().chain(services) {
         let store = Fixture::new();
         let mut job = Job::new(&store, 0);
         job.start("p0", placement, &["main", "wait"]);
@@ -335,7 +402,7 @@ async fn ranks_that_wait_for_a_dead_one_name_it_unless_they_go_on() {
 }
 
 #[tokio::test]
-async fn a_pod_that_cannot_be_placed_or_started_is_stuck_and_one_in_a_queue_is_not() {
+async fn a_pod_that_cannot_be_placed_or_started_is_stuck() {
     let full = "0/9 nodes are available: 8 Insufficient nvidia.com/gpu, 1 node(s) were unschedulable. preemption: no.";
     let cases = [
         (unplaced("Unschedulable", full), "pod p0 Pending 9m: Insufficient nvidia.com/gpu, node(s) were unschedulable"),
@@ -347,8 +414,22 @@ async fn a_pod_that_cannot_be_placed_or_started_is_stuck_and_one_in_a_queue_is_n
             waiting("CreateContainerConfigError", "configmap \"env\" not found"),
             "pod p0 unable to start for 9m: CreateContainerConfigError: configmap \"env\" not found",
         ),
-        (unplaced("SchedulingGated", "Scheduling is blocked due to non-empty scheduling gates"), ""),
-        (unplaced("Unschedulable", "queue resource quota insufficient"), ""),
+        (
+            unplaced(
+                "Unschedulable",
+                "0/2 nodes are available: 2 node(s) had untolerated taint {queue: a}. preemption",
+            ),
+            "pod p0 Pending 9m: node(s) had untolerated taint {queue: a}",
+        ),
+        // Volcano's and YuniKorn's words for a pod whose turn has come.
+        (
+            unplaced("Unschedulable", "0/3 nodes are unavailable: 3 Insufficient cpu."),
+            "pod p0 Pending 9m: Insufficient cpu",
+        ),
+        (
+            unplaced("Unschedulable", "request is waiting for cluster resources become available"),
+            "pod p0 Pending 9m: request is waiting for cluster resources become available",
+        ),
         (waiting("ContainerCreating", ""), ""),
     ];
     for (status, expected) in cases {
@@ -362,6 +443,50 @@ async fn a_pod_that_cannot_be_placed_or_started_is_stuck_and_one_in_a_queue_is_n
         job.start("p0", rank(0), &["main"]);
         assert_eq!(job.assess().await, None);
     }
+}
+
+#[tokio::test]
+async fn a_pod_in_a_queue_is_not_stuck_and_nor_are_the_ranks_that_wait_for_it() {
+    let of_volcano = [
+        "pod group is not ready, 2 Pending, 2 minAvailable; Pending: 2 Unschedulable",
+        "Pod ml/p1 can possibly be assigned to gpu-1, once resource is released and minAvailable is satisfied",
+        "all nodes are unavailable",
+        "queue resource quota insufficient",
+    ];
+    let others = [
+        unplaced("Schedulable", "Pod ml/p1 can possibly be assigned to gpu-1, once minAvailable is satisfied"),
+        unplaced("SchedulingGated", "Scheduling is blocked due to non-empty scheduling gates"),
+        unplaced("SchedulingSkipped", ""),
+        json!({"phase": "Pending"}),
+    ];
+    for status in of_volcano.map(|message| unplaced("Unschedulable", message)).into_iter().chain(others) {
+        let store = Fixture::new();
+        let mut job = Job::new(&store, 1);
+        job.after = StuckAfter::For(Duration::from_secs(60));
+        job.set("p1", rank(1), status.clone());
+        job.print("p0", "Starting");
+        assert_eq!(job.pass(10 * MINUTE).await, None, "{status}");
+        assert!(
+            store.directly("why train").await.text().contains("It waits: pod p1 not scheduled yet, as in a queue.")
+        );
+    }
+}
+
+#[tokio::test]
+async fn why_says_once_what_is_missing_and_that_a_run_is_suspended() {
+    let store = Fixture::new();
+    let mut job = Job::new(&store, 0);
+    job.run.record(Fact::Run(RunInfo { suspended: true, ..job.run.facts().run.clone() }));
+    let why = store.plugin("why train").await;
+    assert_eq!(why.text(), "Job train is suspended, by a person or by a queue such as Kueue's.\n");
+
+    job.run.record(Fact::Run(RunInfo { suspended: false, ..job.run.facts().run.clone() }));
+    job.set("p0", rank(0), waiting("CreateContainerConfigError", "configmap \"env\" not found"));
+    job.pass(6 * MINUTE).await;
+    let why: Value = serde_json::from_slice(&store.directly("why train -o json").await.out).unwrap();
+    let summary = why["summary"].as_str().unwrap();
+    assert!(summary.matches("not found").count() == 1 && summary.contains("Create the ConfigMap"), "{summary}");
+    assert_eq!(why["attempts"][0]["firstFailure"]["class"], "Infrastructure");
 }
 
 #[tokio::test]
@@ -405,7 +530,13 @@ async fn a_warning_counts_only_while_it_goes_on() {
 
 #[tokio::test]
 async fn why_tells_of_the_silence_before_a_deadline() {
-    for (silence, reports, expected) in [(50 * MINUTE, true, true), (20, true, false), (50 * MINUTE, false, false)] {
+    let cases = [
+        (50 * MINUTE, true, "Got SIGTERM", true),
+        (20, true, "Got SIGTERM", false),
+        (50 * MINUTE, false, "Got SIGTERM", false),
+        (50 * MINUTE, true, "\r 1%|   |\r 9%|#  |Got SIGTERM", false),
+    ];
+    for (silence, reports, last_words, expected) in cases {
         let store = Fixture::new();
         let mut job = Job::new(&store, 1);
         job.after = StuckAfter::Never;
@@ -414,7 +545,7 @@ async fn why_tells_of_the_silence_before_a_deadline() {
             false => job.print("p0", "Starting"),
         }
         job.now += silence + 2;
-        job.print("p0", "Got SIGTERM");
+        job.print("p0", last_words);
         let statuses = [exited(143, job.now)];
         job.set("p0", rank(0), json!({"phase": "Failed", "reason": "DeadlineExceeded", "containerStatuses": statuses}));
         fail(&job.run);

@@ -4,13 +4,15 @@ use jiff::{SignedDuration, Timestamp};
 use logcollection_analysis::{Container, PodRecord, Stall, Work, blockages, name_pods, works};
 use logcollection_api::{Outcome, StuckReason};
 use logcollection_archive::{Archive, Run, Stream};
-use logcollection_diagnosis::ProgressReader;
+use logcollection_diagnosis::{Line, ProgressReader};
 
 use super::silence::{describe, lines_until};
 use crate::Problem;
 use crate::excerpt::ExcerptReader;
 
 const MAX_STREAMS: usize = 64;
+const LAST_RECORDS: u64 = 200;
+const LAST_BYTES: u64 = 1 << 20;
 /// A silence before a deadline is worth a word if it is this long, and so many times longer than any before it.
 const LEAST_SILENCE: SignedDuration = SignedDuration::from_secs(10);
 const MARGIN: i32 = 3;
@@ -38,10 +40,14 @@ pub(crate) async fn explain(archive: &Archive, run: &Run) -> Result<Option<Stall
 }
 
 /// What keeps a pod of a live run from starting, for however short a time.
-pub(crate) fn waits_for(run: &Run, now: Timestamp) -> Option<Stall> {
-    let is_live = !run.info().has_ended() && !run.info().released;
-    let found = blockages(&run.facts().pod_records(), |_| Vec::new(), &[], now).into_iter().next();
-    found.filter(|_| is_live).map(|blockage| blockage.stall)
+pub(crate) fn waits_for(run: &Run, now: Timestamp) -> Option<String> {
+    if run.info().has_ended() || run.info().released {
+        return None;
+    }
+    let pods = run.facts().pod_records();
+    let blocked = blockages(&pods, |_| Vec::new(), &[], now).first().map(|blockage| blockage.stall.describe(now));
+    let unplaced = Vec::from_iter(works(&pods).iter().flat_map(Work::unplaced).map(|record| record.pod.name.clone()));
+    blocked.or((!unplaced.is_empty()).then(|| format!("{} not scheduled yet, as in a queue", name_pods(&unplaced))))
 }
 
 fn stopped_at(record: &PodRecord, container: &Container) -> Option<Timestamp> {
@@ -79,7 +85,15 @@ async fn silence_before(
     streams.sort_by_key(|stream| std::cmp::Reverse(stream.lines));
     let mut marks = Vec::new();
     for stream in streams.iter().take(MAX_STREAMS) {
-        let (_, lines) = lines_until(ExcerptReader { archive, run, stream }, stop).await?;
+        let excerpts = ExcerptReader { archive, run, stream };
+        let (_, lines) = lines_until(excerpts, stop).await?;
+        // What a runtime has held back of a bar comes out at the exit, or with the time at which the bar began.
+        let last_lines = excerpts.tail(LAST_RECORDS, LAST_BYTES).await?.lines;
+        let mut since_the_stop = last_lines.iter().filter(|line| line.time > stop).chain(lines.last());
+        let is_unfinished = |line: &Line| ProgressReader::default().read(line).is_none_or(|mark| !mark.is_last);
+        if since_the_stop.any(|line| line.is_redrawn && (line.time > stop || is_unfinished(line))) {
+            return Ok(None);
+        }
         let mut reader = ProgressReader::default();
         marks.extend(lines.iter().filter_map(|line| reader.read(line)));
     }

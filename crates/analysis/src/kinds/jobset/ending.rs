@@ -8,7 +8,7 @@ use super::{JOB_INDEX, ROLE};
 use crate::PodRecord;
 use crate::ending::Ending;
 use crate::json::{Lenient, true_condition};
-use crate::kinds::batch::{DEFAULT_BACKOFF_LIMIT, completions};
+use crate::kinds::batch::{Limits, completions};
 
 const TRAINER: &str = "node";
 
@@ -28,9 +28,9 @@ struct Role {
     name: String,
     jobs: u32,
     decides: bool,
-    /// How many pods of one Job must succeed, and how many may fail, where that is known.
+    /// How many pods of one Job must succeed, where that is known.
     completions: Option<u32>,
-    backoff_limit: Option<u32>,
+    limits: Limits,
     /// Jobs, as the status counts them.
     succeeded: u32,
     failed: u32,
@@ -53,7 +53,10 @@ impl Role {
     }
 
     fn complete_jobs(&self, pods: &[&PodRecord]) -> usize {
-        let is_complete = |job: &&Vec<_>| self.completions.is_some_and(|all| completions(job, all) >= all as usize);
+        let is_complete = |job: &&Vec<_>| {
+            self.completions.is_some_and(|all| completions(job, all) >= all as usize)
+                || self.limits.early_success(job).is_some()
+        };
         self.pods(pods, PodRecord::stays_succeeded).iter().filter(is_complete).count().max(self.succeeded as usize)
     }
 }
@@ -65,12 +68,11 @@ impl Plan {
         let targets = Vec::from_iter(success["targetReplicatedJobs"].items().filter_map(Lenient::text));
         let roles = spec["replicatedJobs"].items().filter_map(|role| {
             let (name, job) = (role["name"].text()?, &role["template"]["spec"]);
-            let counts_plainly = job["podFailurePolicy"].is_null() && job["backoffLimitPerIndex"].is_null();
             Some(Role {
                 jobs: role["replicas"].count().unwrap_or(1),
                 decides: targets.is_empty() || targets.contains(&name),
                 completions: job["completions"].count().or(job["parallelism"].count()).or(Some(1)),
-                backoff_limit: counts_plainly.then(|| job["backoffLimit"].count().unwrap_or(DEFAULT_BACKOFF_LIMIT)),
+                limits: Limits::of(&role["template"]),
                 ..Role::counted(name, &status["replicatedJobsStatus"])
             })
         });
@@ -84,7 +86,7 @@ impl Plan {
         plan.unless_suspended(object)
     }
 
-    /// Its runtime has the policies, and is another object. So every role is taken to decide, and to be restarted.
+    /// Its runtime has the policies, and is another object. So every role is taken to decide, and a restart to be left.
     pub fn of_train_job(object: &Value) -> Self {
         let statuses = &object["status"]["jobsStatus"];
         let mut names = Vec::from_iter(statuses.items().filter_map(|status| status["name"].text()));
@@ -114,16 +116,25 @@ impl Plan {
         let has_succeeded = if self.any_decides {
             deciding.iter().any(|role| role.complete_jobs(pods) > 0)
         } else {
-            !deciding.is_empty() && deciding.iter().all(|role| role.complete_jobs(pods) >= role.jobs as usize)
+            // A status does not count a Job that backs off, but its pods show it.
+            let jobs = |role: &Role| role.pods(pods, |_| true).len().max(role.jobs as usize);
+            !deciding.is_empty() && deciding.iter().all(|role| role.complete_jobs(pods) >= jobs(role))
         };
         if has_succeeded && (!self.is_partial || pods.iter().all(|record| record.pod.phase.is_finished())) {
             return Some(Ending::counted("the Jobs that decide its success have completed", pods));
         }
-        self.roles.iter().filter(|_| self.is_last_try).find_map(|role| {
-            let is_spent = |job: &Vec<_>| role.backoff_limit.is_some_and(|limit| job.len() > limit as usize);
-            let failed = role.pods(pods, PodRecord::stays_failed).into_iter().find(is_spent);
-            let failed = failed.or((role.failed > 0).then(Vec::new))?;
-            Some(Ending::counted("one of its Jobs has failed and no restart is left", &failed))
-        })
+        self.roles.iter().find_map(|role| self.failure_of(role, pods))
+    }
+
+    fn failure_of<'a>(&self, role: &Role, pods: &[&'a PodRecord]) -> Option<Ending<'a>> {
+        if self.is_last_try {
+            let by_pods = role.pods(pods, |_| true).iter().find_map(|job| role.limits.failure(job));
+            let ending = by_pods.or((role.failed > 0).then(|| Ending::stated("", None)))?;
+            return Some(Ending { fact: "one of its Jobs has failed and no restart is left", ..ending });
+        }
+        // The update that counts a failed Job also ends or restarts the JobSet, and a restart deletes the pods.
+        let failed = role.pods(pods, PodRecord::stays_failed).concat();
+        Ending::by_pods("it counts a failed Job and has neither failed nor restarted", failed)
+            .filter(|_| role.failed > 0)
     }
 }

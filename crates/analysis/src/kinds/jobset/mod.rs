@@ -118,6 +118,11 @@ impl Controller for JobSet {
         self.plan.ending(&Vec::from_iter(current))
     }
 
+    /// A TrainJob copies the end of its JobSet.
+    fn ending_by_part(&self, part: &Workload) -> Option<Ending<'static>> {
+        (part.kind().name() == JobSets.resource().kind).then(|| Ending::stated("its JobSet has ended", part.ended))
+    }
+
     fn unseen_pods(&self, workload: &Workload, known: &[&PodRecord]) -> Vec<UnseenPod> {
         if known.iter().any(|record| record.pod.number(JOB_RESTART).is_some_and(|restarts| restarts > 0)) {
             return Vec::new();

@@ -7,6 +7,8 @@ use crate::PodRecord;
 use crate::ending::Ending;
 use crate::kinds::replicas::{self, Slot};
 
+const LAUNCHER_IS_SPENT: &str = "its launcher has failed more often than it may";
+
 type Latest<'a> = BTreeMap<Slot<'a>, &'a PodRecord>;
 
 pub(super) fn of<'a>(job: &Job, pods: &[&'a PodRecord]) -> Option<Ending<'a>> {
@@ -18,7 +20,7 @@ pub(super) fn of<'a>(job: &Job, pods: &[&'a PodRecord]) -> Option<Ending<'a>> {
     latest.retain(|(role, index), _| {
         role.and_then(|role| job.roles.get(role)).is_some_and(|role| index.is_none_or(|index| index < role.replicas))
     });
-    let by_pods = succeeded(job, &latest).or_else(|| failed(job, &latest));
+    let by_pods = succeeded(job, &latest).or_else(|| failed(job, &latest)).or_else(|| by_mpi_operator(job, pods));
     by_pods.or_else(|| counted(job, &latest)).or(Ending::by_completion_time(job.completed))
 }
 
@@ -58,11 +60,26 @@ fn failed<'a>(job: &Job, latest: &Latest<'a>) -> Option<Ending<'a>> {
     Ending::by_pods("a replica has failed that may not restart", first)
 }
 
+/// The MPI Operator fails a job for a worker that the kubelet evicted, and for no other failure of a worker.
+fn by_mpi_operator<'a>(job: &Job, pods: &[&'a PodRecord]) -> Option<Ending<'a>> {
+    let limit = job.launcher_retries? as usize;
+    let failed =
+        |role| pods.iter().copied().filter(move |it| it.stays_failed() && it.own().role.as_deref() == Some(role));
+    let evicted = failed(WORKER).filter(|record| record.pod.reason.as_deref() == Some("Evicted"));
+    let launchers = Vec::from_iter(failed(LAUNCHER));
+    let is_spent = launchers.len() > limit;
+    Ending::by_pods("a worker was evicted", evicted.min_by_key(|record| record.finished_seen)).or(Ending::by_pods(
+        LAUNCHER_IS_SPENT,
+        launchers,
+    )
+    .filter(|_| is_spent))
+}
+
 /// The status is heard only about roles of which no pod is known, since it counts a pod that is being deleted as failed.
 fn counted<'a>(job: &Job, latest: &Latest<'a>) -> Option<Ending<'a>> {
     if job.launcher_retries.zip(job.roles.get(LAUNCHER)).is_some_and(|(limit, launcher)| launcher.failed > limit) {
         let launcher = latest.get(&(Some(LAUNCHER), Some(0))).copied();
-        return Some(Ending::counted("its launcher has failed more often than it may", launcher.as_slice()));
+        return Some(Ending::counted(LAUNCHER_IS_SPENT, launcher.as_slice()));
     }
     let mut unknown = job.roles.iter().filter(|(name, _)| !latest.keys().any(|(role, _)| *role == Some(name.as_str())));
     unknown.find_map(|(name, role)| {

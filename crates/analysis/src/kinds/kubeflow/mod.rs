@@ -145,9 +145,15 @@ fn label<'a>(pod: &'a Pod, forms: [&str; 2]) -> Option<&'a str> {
     forms.into_iter().find_map(|key| pod.label(key))
 }
 
-/// A parameter server, or a worker that only waits for an MPI launcher.
-pub(super) fn is_server(pod: &Pod) -> bool {
-    label(pod, ROLE) == Some("ps") || label(pod, JOB_ROLE) == Some(WORKER)
+/// A parameter server, or a worker that only waits for an MPI launcher. It does not end with its job.
+pub(crate) fn is_server(record: &PodRecord) -> bool {
+    let (own, pod) = (record.own(), &record.pod);
+    if matches!(own.kind(), "" | "AppWrapper") {
+        // Only the labels tell what kind of job it is part of.
+        return label(pod, ROLE) == Some("ps") || label(pod, JOB_ROLE) == Some(WORKER);
+    }
+    let is_its_server = |it: &Framework| it.resource.kind == own.kind() && it.server == own.role.as_deref();
+    [frameworks::TENSORFLOW, frameworks::MPI].iter().any(is_its_server)
 }
 
 impl Job {
@@ -182,10 +188,6 @@ fn pod_name(job: &str, role: &str, index: u32) -> String {
 impl Controller for Job {
     fn workload_name<'a>(&self, pod: &'a Pod) -> Option<&'a str> {
         label(pod, JOB_NAME)
-    }
-
-    fn only_serves(&self, placement: &Placement) -> bool {
-        self.server.is_some() && placement.role.as_deref() == self.server
     }
 
     fn place(&self, pod: &Pod, stored: Option<&Placement>, known: &[&PodRecord]) -> Placement {
@@ -228,6 +230,11 @@ impl Controller for Job {
 
     fn ending<'a>(&self, pods: &[&'a PodRecord]) -> Option<Ending<'a>> {
         ending::of(self, pods)
+    }
+
+    fn ending_by_part(&self, part: &Workload) -> Option<Ending<'static>> {
+        let is_launcher = self.launcher_retries.is_some() && part.kind().name() == "Job";
+        (is_launcher && !self.halted).then(|| Ending::stated("the Job of its launcher has ended", part.ended))
     }
 
     fn review(&self, workload: &Workload, pods: &[&PodRecord], collector: &mut FindingCollector) {

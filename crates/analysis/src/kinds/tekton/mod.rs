@@ -57,7 +57,10 @@ impl Kind for PipelineRuns {
         });
         let succeeded = condition(object, "Succeeded", "True").is_some();
         let ran = if succeeded { tries.take(MAX_UNSEEN_PODS).collect() } else { Vec::new() };
-        state(object, Run { label: PIPELINE_RUN, ran, awaited: Awaited::of_pipeline(object) })
+        state(
+            object,
+            Run { label: PIPELINE_RUN, ran, awaited: Awaited::of_pipeline(object), is_pending: is_pending(object) },
+        )
     }
 }
 
@@ -89,7 +92,12 @@ impl Kind for TaskRuns {
         });
         state(
             object,
-            Run { label: TASK_RUN, ran: ran.take(MAX_UNSEEN_PODS).collect(), awaited: Awaited::of_task(name, object) },
+            Run {
+                label: TASK_RUN,
+                ran: ran.take(MAX_UNSEEN_PODS).collect(),
+                awaited: Awaited::of_task(name, object),
+                is_pending: is_pending(object),
+            },
         )
     }
 }
@@ -109,11 +117,20 @@ struct Run {
     /// The pods that its status proves, by their own name or by their TaskRun's.
     ran: Vec<UnseenPod>,
     awaited: Awaited,
+    is_pending: bool,
+}
+
+fn is_pending(object: &Value) -> bool {
+    matches!(object["spec"]["status"].text(), Some("PipelineRunPending" | "TaskRunPending"))
 }
 
 /// A TaskRun's name ends with its task's, and under a matrix with a number after that.
 fn matrix_index(task_run: &str, task: &str) -> Option<u32> {
     task_run.rsplit_once('-').filter(|_| !task_run.ends_with(&format!("-{task}")))?.1.parse().ok()
+}
+
+fn retry_of(pod: &Pod) -> u32 {
+    pod.name.rsplit_once("-retry").and_then(|(_, retry)| retry.parse().ok()).unwrap_or(0)
 }
 
 /// All of a task's steps start at once, and those that wait for one that fails exit 1.
@@ -131,12 +148,15 @@ impl Controller for Run {
         self.label == TASK_RUN
     }
 
+    fn is_held(&self) -> bool {
+        self.is_pending
+    }
+
     fn place(&self, pod: &Pod, stored: Option<&Placement>, known: &[&PodRecord]) -> Placement {
         let (task_run, task) = (pod.label(TASK_RUN), pod.label(TASK));
-        let retry = pod.name.rsplit_once("-retry").and_then(|(_, retry)| retry.parse().ok()).unwrap_or(0);
         // Tekton makes a deleted pod anew, under the same name.
         let earlier = known.iter().filter(|record| task_run.is_some() && record.pod.label(TASK_RUN) == task_run);
-        let derived = || earlier.map(|record| record.own().attempt.saturating_add(1)).fold(retry, u32::max);
+        let derived = || earlier.map(|record| record.own().attempt.saturating_add(1)).fold(retry_of(pod), u32::max);
         let names = pod.containers_of(ContainerKind::Regular).map(|container| &container.name);
         let members: Vec<_> = names.filter(|name| name.starts_with(STEP_PREFIX)).cloned().collect();
         Placement {

@@ -64,6 +64,7 @@ impl Kind for Jobs {
             ends: Ends::of(object),
             has_run: went_through("Running"),
             was_aborted: went_through("Aborted"),
+            is_aborted: phase == Some("Aborted"),
             may_end_early,
             active_as: ["Running", "Restarting"].into_iter().find(|state| phase == Some(state)),
             restarts_whole: actions().any(|action| action == "RestartJob"),
@@ -110,6 +111,7 @@ struct Job {
     delays_actions: bool,
     has_run: bool,
     was_aborted: bool,
+    is_aborted: bool,
     /// It can complete before all of its pods have ended.
     may_end_early: bool,
     /// Nothing lets it complete with a failed pod.
@@ -156,6 +158,10 @@ impl Job {
 impl Controller for Job {
     fn workload_name<'a>(&self, pod: &'a Pod) -> Option<&'a str> {
         text(pod, JOB_NAME)
+    }
+
+    fn is_held(&self) -> bool {
+        self.is_aborted
     }
 
     fn place(&self, pod: &Pod, stored: Option<&Placement>, known: &[&PodRecord]) -> Placement {

@@ -1,6 +1,7 @@
 //! The jobs in a run: its workload, and those that the workload's steps created.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use logcollection_analysis::{Child, Miss, ObjectKind, Origin, Placement, PodRecord, Workload};
@@ -31,6 +32,16 @@ impl<'a> Job<'a> {
     /// The workload to compare the pods with. What a finished one last said stays true after its deletion.
     pub fn valid_workload(&self) -> Option<&'a Workload> {
         self.workload().filter(|workload| !self.tracked.gone || workload.outcome != Outcome::Active)
+    }
+
+    /// The objects between an active workload and its pods.
+    pub fn parts(&self, scope: Scope) -> Vec<Arc<Workload>> {
+        let Some(workload) = self.valid_workload().filter(|it| it.outcome == Outcome::Active) else {
+            return Vec::new();
+        };
+        let kinds = Vec::from_iter(workload.kind().intermediates());
+        let found = scope.watches.related.descendants(&workload.uid.as_str().into(), &kinds);
+        found.into_iter().filter(|object| !object.deleted).map(|object| object.item.clone()).collect()
     }
 
     pub fn key(&self) -> Option<&'a str> {
@@ -100,9 +111,16 @@ impl TrackedRun {
             // A search that has given up may have done so only because this watch was behind.
             self.link_steps(scope);
         }
-        let is_ours = || self.workloads().any(|workload| workload.is_owner_of(object, &scope.watches.related));
-        if change.has_new_parents() && is_ours() {
-            self.take_missed_pods(scope);
+        let (is_new, has_ended) = (change.has_new_parents(), object.outcome != Outcome::Active);
+        if (is_new || has_ended)
+            && self.workloads().any(|workload| workload.is_owner_of(object, &scope.watches.related))
+        {
+            if has_ended && self.writer.facts().run.outcome == Outcome::Active {
+                self.review_soon();
+            }
+            if is_new {
+                self.take_missed_pods(scope);
+            }
         }
     }
 

@@ -190,7 +190,7 @@ impl TrackedRun {
         let jobs = Vec::from_iter(jobs.map(|(job, pods)| {
             let age = job.tracked.object.as_ref().map(|object| object.arrived.elapsed());
             let unchanged_since = age.and_then(|age| scope.now.checked_sub(age).ok());
-            JobPods { workload: job.valid_workload(), unchanged_since, pods }
+            JobPods { workload: job.valid_workload(), unchanged_since, pods, parts: job.parts(scope) }
         }));
         let review = Reviewer { grace: scope.plan.settings.grace_period, now: scope.now }.review(&jobs, &previous);
         let mut current: HashMap<String, Arc<Finding>> =

@@ -125,8 +125,8 @@ impl TrackedRun {
             let run = writer.snapshot();
             let mut assessment =
                 timeout(DEADLINE, detector.assess(&run, circumstances)).await.ok().and_then(Result::ok);
-            if let Some(Assessment { silent_streams, .. }) = &mut assessment
-                && !are_silent_on_their_nodes(&pods, silent_streams).await
+            if let Some(Assessment { stall: Some(stall), silent_streams, .. }) = &mut assessment
+                && !are_silent_on_their_nodes(&pods, silent_streams, stall.since).await
             {
                 assessment = None;
             }
@@ -147,13 +147,14 @@ impl TrackedRun {
             }))
         };
         let mut refusals = Vec::new();
-        for workload in self.jobs().filter_map(|job| job.valid_workload()) {
+        for (job, workload) in self.jobs().filter_map(|job| Some((job, job.valid_workload()?))) {
             if workload.outcome != Outcome::Active || workload.suspended {
                 continue;
             }
-            let (uid, kinds) = (Uid::from(workload.uid.as_str()), Vec::from_iter(workload.kind().intermediates()));
-            let between = scope.watches.related.descendants(&uid, &kinds).into_iter().filter(|it| !it.deleted);
-            let owners = Vec::from_iter(between.map(|object| object.uid.clone()).chain([uid.clone()]));
+            let parts = job.parts(scope);
+            let owners = Vec::from_iter(
+                parts.iter().map(|part| &part.uid).chain([&workload.uid]).map(|uid| Uid::from(uid.as_str())),
+            );
             let stated = workload.refusal().cloned().map(|mut refusal| {
                 scope.plan.mask(&mut refusal.message);
                 refusal
@@ -175,7 +176,7 @@ impl TrackedRun {
 }
 
 /// A connection that hangs looks like a container with nothing to say, so the kubelet is asked for the last lines.
-async fn are_silent_on_their_nodes(pods: &Api<core::Pod>, streams: &mut [Stream]) -> bool {
+async fn are_silent_on_their_nodes(pods: &Api<core::Pod>, streams: &mut [Stream], since: Timestamp) -> bool {
     streams.sort_by_key(|stream| std::cmp::Reverse(stream.lines));
     let questions = streams.iter().take(MAX_CONFIRMED_STREAMS).map(async |stream| {
         let params = LogParams {
@@ -187,7 +188,10 @@ async fn are_silent_on_their_nodes(pods: &Api<core::Pod>, streams: &mut [Stream]
         };
         match timeout(CONFIRM_WITHIN, last_time(pods, &stream.facts.pod, &params)).await {
             Ok(Ok(None)) => true,
-            Ok(Ok(Some(last))) => stream.latest.is_some_and(|stored| last.duration_since(stored) < READ_WITHIN),
+            // That is the time of a long line's last piece, whereas the time of its first is stored.
+            Ok(Ok(Some(last))) => {
+                stream.latest.is_some_and(|stored| last.duration_since(stored.max(since)) < READ_WITHIN)
+            }
             // An agent reads where `pods/log` may never work.
             Ok(Err(_)) => stream.cursor.is_some_and(|cursor| cursor.node.is_some()),
             Err(_) => false,

@@ -142,3 +142,13 @@ async fn a_failure_is_news_unless_it_is_old_or_was_asked_for() {
     let classes = ["new", "old", "stopped"].map(|name| operator.summary(name).info.notice.as_ref().map(|it| it.class));
     assert_eq!(classes, [Some(Some(logcollection_api::FailureClass::Unknown)), None, None]);
 }
+
+#[tokio::test]
+async fn a_run_knows_while_its_workload_is_suspended() {
+    let mut queued = job("train", None);
+    queued["spec"] = json!({"suspend": true});
+    let mut operator = Cluster::new(json!({}), [queued]).start().await;
+    operator.run_until("the suspension", |it| it.summary("train").info.suspended).await;
+    operator.apply(job("train", None));
+    operator.run_until("the admission", |it| !it.summary("train").info.suspended).await;
+}

@@ -1,11 +1,16 @@
 //! Kubernetes' own Job.
 
+mod failure_policy;
+mod indexes;
+mod limits;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use logcollection_api::Outcome;
 use serde_json::Value;
 
+pub(super) use self::limits::Limits;
 use super::replicas::{self, MAX_UNSEEN_PODS};
 use crate::claim::FindingCollector;
 use crate::ending::{Ending, completion_time};
@@ -44,10 +49,7 @@ impl Kind for Jobs {
             counts_live_pods: ["active", "terminating"].iter().any(|field| status[field].count() > Some(0)),
             active: spec["suspend"] != true && inactive.iter().all(|name| true_condition(object, name).is_none()),
             width: spec["parallelism"].count().unwrap_or(1).min(spec["completions"].count().unwrap_or(u32::MAX)),
-            backoff_limit: spec["backoffLimit"]
-                .count()
-                .or(spec["backoffLimitPerIndex"].is_null().then_some(DEFAULT_BACKOFF_LIMIT)),
-            ignores_failures: spec["podFailurePolicy"]["rules"].items().any(|rule| rule["action"] == "Ignore"),
+            limits: Limits::of(object),
             succeeded: status["succeeded"].count().unwrap_or(0) as usize,
             failed: status["failed"].count().unwrap_or(0) as usize,
         };
@@ -67,9 +69,7 @@ struct Job {
     counts_live_pods: bool,
     /// How many pods it starts with.
     width: u32,
-    backoff_limit: Option<u32>,
-    /// Some failed pods are left out of `failed`.
-    ignores_failures: bool,
+    limits: Limits,
     succeeded: usize,
     failed: usize,
 }
@@ -81,11 +81,6 @@ pub(super) fn completions(succeeded: &[&PodRecord], wanted: u32) -> usize {
 }
 
 impl Job {
-    fn is_out_of_retries(&self, failed_pods: usize) -> bool {
-        let failures = if self.ignores_failures { self.failed } else { self.failed.max(failed_pods) };
-        self.backoff_limit.is_some_and(|limit| failures > limit as usize)
-    }
-
     /// Without indexes, a pod either takes the next piece of work or the place of a pod that failed.
     fn unindexed_attempt(&self, pod: &Pod, known: &[&PodRecord]) -> u32 {
         if known.len() < self.width as usize {
@@ -145,9 +140,8 @@ impl Controller for Job {
             let ending = Ending::counted("its result is decided and its pods have stopped", pods);
             return is_idle.then(|| Ending { time: ending.time.max(time), ..ending });
         }
-        let failed = Vec::from_iter(pods.iter().copied().filter(|record| record.stays_failed()));
-        if self.is_out_of_retries(failed.len()) {
-            return Some(Ending::counted("more pods have failed than its backoffLimit allows", &failed));
+        if let Some(ending) = self.limits.failure(pods).or_else(|| self.limits.early_success(pods)) {
+            return Some(ending);
         }
         let succeeded = Vec::from_iter(pods.iter().copied().filter(|record| record.stays_succeeded()));
         let wanted = self.completions.unwrap_or(self.width);
@@ -159,16 +153,15 @@ impl Controller for Job {
     }
 
     fn review(&self, workload: &Workload, pods: &[&PodRecord], collector: &mut FindingCollector) {
-        let failed: Vec<_> = pods.iter().filter(|record| record.failed_by_itself()).collect();
-        let failures = if self.ignores_failures { self.failed } else { self.failed.max(failed.len()) };
-        if self.active && self.is_out_of_retries(failed.len()) {
+        let failed = Vec::from_iter(pods.iter().copied().filter(|it| it.failed_by_itself() && self.limits.counts(it)));
+        if self.active && self.limits.failure_by(&failed, pods).is_some() {
             // A Job never deletes a failed pod to retry, so one that is gone says nothing against those that are left.
             let left: Vec<_> = pods.iter().copied().filter(|record| !record.is_leaving()).collect();
             replicas::review_active(workload, "running", if left.is_empty() { pods } else { &left }, collector);
         }
         // Failed pods are normal in a Job that completed, unless it counted one of them as a success.
         let others = pods.len() - failed.len();
-        let miscounted = failures > self.failed && others < self.succeeded.max(1);
+        let miscounted = failed.len() > self.failed && others < self.succeeded.max(1);
         if workload.outcome == Outcome::Succeeded
             && miscounted
             && let Some(last) = failed.into_iter().max_by_key(|record| record.age_order())
