@@ -116,7 +116,8 @@ async fn an_export_reads_as_the_store_did() {
 
     let why = read(&folder, "why train").await;
     let (_, hint) = why.text().split_once("More: kubectl logcollection ").unwrap();
-    assert!(plugin(&Vec::from_iter(hint.split_whitespace())).await.text().contains("ValueError: bad"), "{hint}");
+    let printed = plugin(&Vec::from_iter(hint.split_whitespace())).await;
+    assert!(String::from_utf8_lossy(&printed.out).contains("ValueError: bad"), "{printed:?}");
 
     // As 0.1.0 wrote it.
     std::fs::remove_file(format!("{folder}/.index.jsonl.zst")).unwrap();
