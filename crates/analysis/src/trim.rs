@@ -67,7 +67,9 @@ impl From<&k8s::Pod> for Pod {
             message: kept(&status.message),
             disrupted: disruption.is_some(),
             disruption,
-            unschedulable: stated(status, "PodScheduled", "False").filter(|it| it.reason == "Unschedulable"),
+            // A pod that is nominated for a node only waits for the pods that it has preempted to stop.
+            unschedulable: stated(status, "PodScheduled", "False")
+                .filter(|it| it.reason == "Unschedulable" && kept(&status.nominated_node_name).is_none()),
             containers: containers(spec, status),
             creation: Creation::of(pod),
             runs_executor: executor_task(pod).is_some(),

@@ -35,6 +35,7 @@ impl Headline {
                 format!("exit code {code}, with no evidence of the cause")
             }
             (Some(message), _) if failure.class == FailureClass::Application => message,
+            (Some(message), _) if message.ends_with(" ...") => format!("{message} ({hedge}{})", failure.description),
             (Some(message), _) => format!("{} ({hedge}{})", message.trim_end_matches('.'), failure.description),
             (None, _) if failure.class == FailureClass::Hang => format!("a rank {}", failure.description),
             (None, _) => failure.description.clone(),

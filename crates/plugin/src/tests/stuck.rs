@@ -453,7 +453,10 @@ async fn a_pod_in_a_queue_is_not_stuck_and_nor_are_the_ranks_that_wait_for_it() 
         "all nodes are unavailable",
         "queue resource quota insufficient",
     ];
+    let mut nominated = unplaced("Unschedulable", "0/1 nodes are available: 1 Insufficient cpu.");
+    nominated["nominatedNodeName"] = json!("gpu-1");
     let others = [
+        nominated,
         unplaced("Schedulable", "Pod ml/p1 can possibly be assigned to gpu-1, once minAvailable is satisfied"),
         unplaced("SchedulingGated", "Scheduling is blocked due to non-empty scheduling gates"),
         unplaced("SchedulingSkipped", ""),
