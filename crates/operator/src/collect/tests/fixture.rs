@@ -26,7 +26,7 @@ use crate::watch::{Object, Subscription, trim_pod, trim_warning, trim_workload};
 const CREATED: &str = "2027-01-01T00:00:00Z";
 const ENDED: &str = "2027-01-01T00:01:00Z";
 const JOB_NAME: &str = "batch.kubernetes.io/job-name";
-const KINDS: [&str; 6] = ["Job", "JobSet", "Workflow", "CronJob", "Pod", "Event"];
+const KINDS: [&str; 7] = ["Job", "JobSet", "TrainJob", "Workflow", "CronJob", "Pod", "Event"];
 
 fn workload_kind(name: &str) -> Option<ObjectKind> {
     ObjectKind::requested(name, (name == "CronJob").then_some("batch/v1")).ok()

@@ -6,7 +6,7 @@ use logcollection_analysis::Sighting;
 use logcollection_api::{Outcome, StreamState};
 use serde_json::{Value, json};
 
-use super::fixture::{Cluster, Operator, finished, job, job_set, pod, running, warning};
+use super::fixture::{Cluster, Operator, finished, job, job_set, object, pod, running, warning};
 
 async fn reading(spec: Value) -> Operator {
     let train = job("train", None);
@@ -151,4 +151,18 @@ async fn a_run_knows_while_its_workload_is_suspended() {
     operator.run_until("the suspension", |it| it.summary("train").info.suspended).await;
     operator.apply(job("train", None));
     operator.run_until("the admission", |it| !it.summary("train").info.suspended).await;
+}
+
+#[tokio::test]
+async fn a_train_job_that_outlasts_its_job_set_is_reported() {
+    let mut train = object("trainer.kubeflow.org/v1alpha1", "TrainJob", "train", None);
+    train["status"] = json!({"jobsStatus": [{"name": "node", "active": 1}]});
+    let set = object("jobset.x-k8s.io/v1alpha2", "JobSet", "set", Some(&train));
+    let spec = json!({"workload": {"kind": "TrainJob", "selector": {}}, "gracePeriod": "1s"});
+    let mut operator = Cluster::new(spec, [train, set.clone()]).start().await;
+    operator.run_for(10).await;
+    assert!(operator.summary("train").findings.is_empty());
+    operator.apply(finished(set));
+    operator.run_until("the finding", |it| !it.summary("train").findings.is_empty()).await;
+    assert!(operator.summary("train").findings[0].message.ends_with("its JobSet has ended."));
 }
