@@ -6,6 +6,7 @@
 use anstyle_parse::{Params, Parser, Perform};
 
 const ESCAPE: u8 = 0x1b;
+pub const BACKSPACE: u8 = 0x08;
 /// What `tput sgr0` prints to choose the usual characters again: before its style on an xterm, and after it elsewhere.
 pub const SELECT_ASCII: &[u8] = b"\x1b(B";
 pub const SHIFT_IN: u8 = 0x0f;
@@ -89,7 +90,7 @@ pub fn strip(line: &[u8]) -> Vec<u8> {
     stripped
 }
 
-/// What a terminal would be left showing of a line. Text after a carriage return replaces all that came before.
+/// What a terminal would be left showing of a line. Text that is printed after moving back replaces all from there on.
 #[derive(Default)]
 pub struct Rendered {
     pub text: String,
@@ -99,20 +100,26 @@ pub struct Rendered {
 
 impl Rendered {
     pub fn new(line: &[u8]) -> Self {
-        let (mut rendered, mut has_returned, mut settled_styles) = (Self::default(), false, 0);
+        // Text that is printed next replaces what lies from this offset on.
+        let (mut rendered, mut cursor) = (Self::default(), 0);
         for token in tokens(line) {
             match token {
                 Token::Style { parameters, .. } => rendered.styles.push((rendered.text.len(), parameters)),
+                Token::Command(b"\x1b[G" | b"\x1b[0G" | b"\x1b[1G") => cursor = 0,
                 Token::Command(_) => {}
                 Token::Text(text) => {
-                    for (index, part) in text.split(|byte| *byte == b'\r').enumerate() {
-                        has_returned |= index > 0;
-                        if !part.is_empty() && std::mem::take(&mut has_returned) {
-                            rendered.text.clear();
-                            rendered.styles[settled_styles..].iter_mut().for_each(|(start, _)| *start = 0);
-                            settled_styles = rendered.styles.len();
-                        }
-                        rendered.text.push_str(&String::from_utf8_lossy(part));
+                    for part in text.split_inclusive(|byte| matches!(*byte, b'\r' | BACKSPACE)) {
+                        cursor = match part.split_last() {
+                            Some((b'\r', printed)) => {
+                                rendered.print(printed, cursor);
+                                0
+                            }
+                            Some((&BACKSPACE, printed)) => {
+                                let end = rendered.print(printed, cursor);
+                                rendered.text.floor_char_boundary(end.saturating_sub(1))
+                            }
+                            _ => rendered.print(part, cursor),
+                        };
                     }
                 }
             }
@@ -120,9 +127,20 @@ impl Rendered {
         rendered
     }
 
+    /// Returns where the cursor is afterwards.
+    fn print(&mut self, text: &[u8], cursor: usize) -> usize {
+        if text.is_empty() {
+            return cursor;
+        }
+        self.text.truncate(cursor);
+        self.styles.iter_mut().rev().take_while(|(start, _)| *start > cursor).for_each(|(start, _)| *start = cursor);
+        self.text.push_str(&String::from_utf8_lossy(text));
+        self.text.len()
+    }
+
     /// Whether rendering would leave the line's text as it is.
     pub fn is_plain(line: &[u8]) -> bool {
-        memchr::memchr2(ESCAPE, b'\r', line).is_none()
+        memchr::memchr3(ESCAPE, b'\r', BACKSPACE, line).is_none()
     }
 }
 
@@ -152,6 +170,13 @@ mod tests {
         assert_eq!(strip(b"\x1b]8;id=1;file:///a.py\x1b\\a.py\x1b]8;;\x1b\\:\x1b]8;;x\x073\x1b]8;;\x07"), b"a.py:3");
         for unfinished in [&b"\x1b]8;;https://a"[..], b"\x1b]8;;a\nb\x07", b"\x1b("] {
             assert_eq!(strip(unfinished), unfinished);
+        }
+    }
+
+    #[test]
+    fn a_bar_shows_its_last_state_however_it_moves_back() {
+        for line in ["a 10%\ra 90%\r", "a 1é%\x08\x08\x0890%\x08", "\x08a 5\x1b[1Ga 9\x1b[2K0%", "b\x1b[G\ra 90%"] {
+            assert_eq!(Rendered::new(line.as_bytes()).text, "a 90%", "{line:?}");
         }
     }
 

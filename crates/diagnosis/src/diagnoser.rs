@@ -81,7 +81,8 @@ impl<'a> Diagnoser<'a> {
         troubled.next().into_iter().chain(troubled.rev()).flat_map(Try::wanted_logs).collect()
     }
 
-    /// A hash that changes when the first failure may have, and not as logs grow or containers succeed.
+    /// A hash that changes when the first failure may have, and not as logs grow. A container that is blamed while it
+    /// runs may yet succeed, so successes count too: each of those near the failure, and later only the try's end.
     pub fn fingerprint(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         for one in &self.tries {
@@ -90,6 +91,8 @@ impl<'a> Diagnoser<'a> {
             let horizon = failures.filter_map(ended).min().and_then(|first| first.checked_add(LATE_FAILURE).ok());
             let is_timely =
                 |unit: &&ContainerRun| ended(unit).zip(horizon).is_none_or(|(ended, horizon)| ended <= horizon);
+            one.units.iter().filter(|unit| unit.succeeded()).filter(is_timely).count().hash(&mut hasher);
+            one.units.iter().filter(|unit| unit.is_main).all(|unit| unit.exit.is_some()).hash(&mut hasher);
             for unit in one.units.iter().filter(|unit| unit.has_failed() || unit.was_deleted()).filter(is_timely) {
                 let exit = unit.exit.map(|exit| (exit.exit_code, &exit.reason));
                 let log = unit.log.map(|log| self.run.logs[log].state == StreamState::Live);

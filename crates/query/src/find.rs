@@ -76,6 +76,7 @@ fn meets(query: &RunQuery, run: &RunSummary) -> bool {
     (!(query.failed || query.stuck) || (query.failed && has_failed) || (query.stuck && is_stuck))
         && (!query.succeeded || run.info.outcome == Outcome::Succeeded)
         && (!query.active || run.info.outcome == Outcome::Active)
+        && (!query.with_failure || run.first_failure.is_some())
         && query.words.as_ref().is_none_or(|words| has_words(run, words))
         && query.class.is_none_or(|wanted| class == Some(wanted))
         && query.series.as_ref().is_none_or(|series| run.info.series().as_str() == series)
@@ -85,11 +86,18 @@ fn meets(query: &RunQuery, run: &RunSummary) -> bool {
 
 fn has_words(run: &RunSummary, words: &str) -> bool {
     let (info, series) = (&run.info, run.info.series());
-    let cause = run.first_failure.as_ref().and_then(|failure| failure.cause.as_deref());
     let own = [&run.id.collection.namespace, &info.name, &info.kind, series.as_str(), info.outcome.as_str()];
-    let more = cause.into_iter().chain(info.stall().map(|_| "stuck")).chain(run.jobs.iter().map(|job| &**job));
+    let more = info.stall().map(|_| "stuck").into_iter().chain(run.jobs.iter().map(|job| &**job));
     let text = Vec::from_iter(own.into_iter().chain(more)).join(" ").to_lowercase();
-    words.to_lowercase().split_whitespace().all(|word| text.contains(word))
+    let causes = run
+        .first_failure
+        .iter()
+        .flat_map(|it| [it.cause.as_deref(), it.reason.as_deref(), it.class.map(|class| class.as_str())]);
+    // People write it either way.
+    let cause = Vec::from_iter(causes.flatten()).join(" ").to_lowercase().replace("outofmemory", "outofmemory oom");
+    // Causes such as ImagePullFailed end in this word, and their runs need not have failed.
+    let has_word = |word: &str| text.contains(word) || (word != "failed" && cause.contains(word));
+    words.to_lowercase().split_whitespace().all(has_word)
 }
 
 /// `None` while it goes on.

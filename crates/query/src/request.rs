@@ -126,6 +126,9 @@ pub struct RunQuery {
     /// Only runs that have not ended
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub active: bool,
+    /// Only runs in which a pod has failed, whatever became of the run
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub with_failure: bool,
     /// Only runs that have each of these words, in any case, within a name, their kind, their state or their cause
     pub words: Option<String>,
     /// Only runs that go on, or that ended or printed at this time or later
@@ -155,6 +158,7 @@ impl RunQuery {
         *failed
             || self.stuck
             || self.active
+            || self.with_failure
             || *succeeded
             || since_time.or(*until_time).is_some()
             || class.is_some()

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use logcollection_diagnosis::ansi::{Rendered, SHIFT_IN, Token, tokens};
+use logcollection_diagnosis::ansi::{BACKSPACE, Rendered, SHIFT_IN, Token, tokens};
 
 const ESCAPE: u8 = 0x1b;
 /// Well within the number of parameters that the full parser takes.
@@ -13,8 +13,8 @@ pub(crate) fn superset(lines: &[u8]) -> Option<Cow<'_, [u8]>> {
     if Rendered::is_plain(lines) {
         return Some(lines.into());
     }
-    // Rendering replaces what is not UTF-8.
-    str::from_utf8(lines).ok()?;
+    // Rendering replaces what is not UTF-8, and a backspace joins text that lay apart.
+    str::from_utf8(lines).ok().filter(|_| memchr::memchr(BACKSPACE, lines).is_none())?;
     let (mut stripped, mut rest) = (Vec::with_capacity(lines.len()), lines);
     while let Some(at) = memchr::memchr(ESCAPE, rest) {
         stripped.extend_from_slice(&rest[..at]);
@@ -57,6 +57,6 @@ mod tests {
                 assert!(stripped.contains(&Rendered::new(line.as_bytes()).text), "{lines:?}");
             }
         }
-        assert_eq!(superset(b"\x1b[31m\xff"), None);
+        assert_eq!((superset(b"\x1b[31m\xff"), superset(b"ab\x08c")), (None, None));
     }
 }

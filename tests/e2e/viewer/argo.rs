@@ -70,7 +70,7 @@ async fn links_open_a_workflow_or_a_step_and_hostile_text_stays_text() {
     // The pod that was never seen has no line, and both the log and the badge say why in words.
     browser.mentions(".pane .caveat", "the pod came and went before the operator saw it").await;
     browser.click(".pod:has(.gap:not(.routine))").await;
-    browser.mentions(".pane .empty", "its output may be lost").await;
+    browser.mentions(".pane .empty", "may be lost, as no line of it is stored").await;
     browser.has(LINES, 0).await;
     browser.click("#facts .gap").await;
     browser.mentions("dialog[open]", "Output may be missing").await;

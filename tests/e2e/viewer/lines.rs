@@ -4,10 +4,11 @@ use serde_json::json;
 
 use super::{LINES, MARKED, Ui, choose, is_on_screen, line, point};
 use crate::harness::browser::{Browser, CLICK, CONTROL, ENTER, ESCAPE, Engine, SHIFT};
+use crate::harness::plugin::Stream;
 use crate::harness::{Scenario, batch};
 
 /// The first restart prints the awkward lines. Every tenth of the numbered ones is blank, and the twentieth is long.
-const SCRIPT: &str = r#"[ -e /shared/restarted ] && { echo again; sleep 1; exit; }
+const SCRIPT: &str = r#"[ -e /shared/restarted ] && { echo again; await finish; exit; }
 awk 'BEGIN {
   for (i = 0; i < 350000; i++) printf "训"; print "needle"
   for (i = 0; i <= 9000; i++) printf "\r%d it", i; print ""
@@ -15,7 +16,7 @@ awk 'BEGIN {
   print "\033[1mbold\033(B\033[m \033]8;;file:///a.py\033\\a.py\033]8;;\033\\ \033[30;43myellow\033[30;44mblue\033[0m"
   for (i = 1; i <= 6000; i++) if (i == 20) printf "%3000s\n", "wide"; else print (i % 10 ? "line " i : "")
 }'
-touch /shared/restarted; sleep 2; exit 1"#;
+touch /shared/restarted; await restart; exit 1"#;
 
 fn numbered(range: std::ops::RangeInclusive<u32>) -> String {
     let text = |number| match number {
@@ -33,8 +34,11 @@ async fn awkward_lines_are_shown_found_copied_and_saved_whole() {
     let mut job = batch::job("train", test.script(&format!("await collected\n{SCRIPT}")));
     (job["spec"]["backoffLimit"], job["spec"]["template"]["spec"]["restartPolicy"]) = (json!(3), json!("OnFailure"));
     test.collect(&test.create(job).await).await;
-    operator.wait_streams("train", "one", |streams| !streams.is_empty()).await;
-    test.release("collected");
+    for (lines, gate) in [(0, "collected"), (6005, "restart"), (6006, "finish")] {
+        let has_lines = |all: &[Stream]| !all.is_empty() && all.iter().map(|one| one.lines).sum::<u64>() == lines;
+        operator.wait_streams("train", gate, has_lines).await;
+        test.release(gate);
+    }
     test.wait_phase("train", "Complete").await;
     let (ui, raw) = (Ui::on_store(&test, &operator, "-A").await, operator.raw_logs("train", &["--restart", "0"]).await);
     for engine in Engine::ALL {
@@ -124,6 +128,11 @@ async fn keep_place(browser: &Browser) {
         stays(&top).await;
     }
     browser.mentions(".status", "of 6,006 lines").await;
+    for (search, status) in [("absent", "0 matches"), ("line 7", "100 matches")] {
+        find(browser, search, status).await;
+        browser.press(ESCAPE).await;
+        stays(&top).await;
+    }
     browser.click(".pod").await;
     browser.has("select.chosen", 2).await;
     stays(&top).await;
@@ -168,6 +177,7 @@ async fn copy(browser: &Browser) {
         }
         assert!(browser.pasted().await == numbered(1..=last), "{:?} to {last}", browser.engine);
     }
+    browser.click("#theme").await;
     browser.holding(CONTROL, browser.press("a")).await;
     copied("6,005").await;
     let all = browser.pasted().await;
@@ -185,4 +195,6 @@ async fn on_a_phone(browser: &Browser) {
         all('.line .text').at(-1).clientWidth > 300,
     ]";
     browser.wait_value(fits, |fits| *fits == json!([true, true, true, true])).await;
+    browser.click(".verdict article a").await;
+    browser.wait_value("all('.viewport')[0].getBoundingClientRect().bottom <= innerHeight", |fits| fits == true).await;
 }

@@ -3,6 +3,7 @@
 mod argo;
 mod guards;
 mod lines;
+mod live;
 mod runs;
 mod tour;
 

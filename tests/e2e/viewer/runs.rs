@@ -98,6 +98,9 @@ async fn filter(browser: &Browser, ui: &Ui, [good, failed, newest]: [&str; 3]) {
         browser.shows(".all h2", "Matching runs").await;
         browser.shows(NAMES, expected).await;
     }
+    browser.open(&format!("{}/ui/?class=Application&search=loading", ui.origin())).await;
+    browser.shows(".progress", "1 match in 1 of 1 run.").await;
+    browser.shows("[name=class] :checked", "Application").await;
     browser.open(&format!("{}/ui/?label=%21%3D", ui.origin())).await;
     browser.mentions(".problem", "write key=value").await;
 

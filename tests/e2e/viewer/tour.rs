@@ -56,7 +56,7 @@ async fn tour(engine: Engine) {
 
     let ui = Ui::start(&test, User::admin(&test).command(&format!("ui -n {}", test.namespace))).await;
     browser.open(&ui.url).await;
-    browser.shows("td .name", "train").await;
+    browser.shows(".all .name", "train").await;
     assert!(!browser.address().await.contains("key="));
     browser.mentions("tbody", "PyTorchJob").await;
     browser.press(&format!("/tra{ENTER}")).await;

@@ -67,18 +67,20 @@ fn a_routine_gap_is_a_limit_only_where_an_error_is_missing() {
 }
 
 #[test]
-fn only_a_timely_failure_changes_the_fingerprint() {
+fn only_a_timely_exit_or_the_end_of_a_try_changes_the_fingerprint() {
     let fingerprint = |more: &str| {
-        let run = story(&format!("1 a exit 1\n1 b | step 1\n{more}"));
+        let run = story(&format!("1 a exit 1\n1 b | step 1\n1 d | step 1\n{more}"));
         let case = run.facts();
         let mut diagnoser = Diagnoser::new(&case);
         diagnoser.narrow_to_first();
         diagnoser.fingerprint()
     };
-    for idle in ["2 b | step 2", "2 b exit 0", "5 a deleted", "5 c attempt 1\n6 c exit 1", "9000 b exit 1"] {
+    for idle in ["2 b | step 2", "9000 b exit 0", "5 a deleted", "5 c attempt 1\n6 c exit 1", "9000 b exit 1"] {
         assert_eq!(fingerprint(idle), fingerprint(""), "{idle}");
     }
-    assert_ne!(fingerprint("2 b exit 1"), fingerprint(""));
+    for news in ["2 b exit 1", "2 b exit 0", "9000 b exit 0\n9000 d exit 0"] {
+        assert_ne!(fingerprint(news), fingerprint(""), "{news}");
+    }
 }
 
 #[test]

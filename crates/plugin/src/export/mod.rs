@@ -35,7 +35,7 @@ pub struct Args {
     /// Write DIR.tar.gz in place of the folder
     #[arg(long)]
     tar: bool,
-    /// Write DIR.html in place of the folder: one page with the verdict, the timeline and the lines around the failure
+    /// Write RUN.html in place of the folder: one page with the verdict, the timeline and the lines around the failure
     #[arg(long, conflicts_with_all = ["tar", "node_type", "attempt", "step", "role", "index", "pod", "container", "restart"])]
     html: bool,
     /// Replace files that exist
@@ -72,10 +72,10 @@ struct ExportedStream<'a> {
 }
 
 pub async fn run(resolver: &Resolver, mut args: Args, console: &mut Console<'_>) -> Result<()> {
-    let folder = args.out_dir.unwrap_or_else(|| paths::plain(RunName::parse(&args.name).name).into());
     if args.html {
         let run = StreamSelector::from(args.selector).run;
-        return html::run(resolver, (&args.name, run.as_deref()), (&folder, args.overwrite), console).await;
+        return html::run(resolver, (&args.name, run.as_deref()), (args.out_dir.as_deref(), args.overwrite), console)
+            .await;
     }
     match args.node_type {
         NodeType::All => {}
@@ -86,6 +86,7 @@ pub async fn run(resolver: &Resolver, mut args: Args, console: &mut Console<'_>)
     let mut reader = resolver.log(&args.name, args.selector.into(), options, console).await?;
     let (run, streams, mut errors) = (reader.run.clone(), reader.streams().to_vec(), Vec::new());
     let paths = layout::paths(&streams);
+    let folder = args.out_dir.unwrap_or_else(|| paths::plain(RunName::parse(&args.name).name).into());
     let mut destination = match args.tar {
         true => Destination::tarball(&folder, args.overwrite)?,
         false => Destination::folder(folder, paths.iter().flatten().map(|path| &**path), args.overwrite)?,

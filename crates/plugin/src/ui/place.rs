@@ -18,7 +18,7 @@ pub async fn find(
         let Scope { namespace, namespace_uid, .. } = resolver.scope();
         return Ok(serde_urlencoded::to_string([("namespace", namespace), ("namespaceUID", namespace_uid)])?);
     };
-    if name.contains("://") {
+    if name.contains("://") || name.contains('?') {
         ensure!(run.is_none(), "a link names its run, so it takes no --run");
         return of_link(name);
     }

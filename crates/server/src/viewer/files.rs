@@ -54,6 +54,7 @@ pub(super) const ASSETS: &[(&str, &str)] = &assets![
     "tally.js",
     "timeline.js",
     "toolbar.js",
+    "unfinished.js",
     "verdict.js",
     "viewport.js",
 ];

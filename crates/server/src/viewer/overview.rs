@@ -60,6 +60,8 @@ struct StreamView {
     folded: bool,
     /// How many records it has. Unlike `lines`, this shows that an unfinished line has grown.
     records: u64,
+    /// Its last line has no newline.
+    in_line: bool,
 }
 
 pub async fn current(
@@ -147,6 +149,7 @@ impl StreamView {
             ended: exit.and_then(|exit| exit.finished_at),
             folded: is_folded(run, stream),
             records: run.records(&stream.key),
+            in_line: stream.is_in_line,
             exit_reason: exit.and_then(|exit| exit.reason.clone()),
         }
     }

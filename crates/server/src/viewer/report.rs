@@ -78,10 +78,10 @@ fn parse<T: DeserializeOwned>(response: &ViewerResponse) -> Result<T, Problem> {
 
 /// The latest failure first.
 fn wanted_excerpts(why: &Why, streams: &[Stream]) -> Vec<(String, Query)> {
-    let mut failed = Vec::from_iter(why.attempts.iter().filter_map(|it| Some((it, it.first_failure.as_ref()?))));
-    failed.drain(failed.len().min(1)..failed.len().saturating_sub(LAST_FAILURES).max(failed.len().min(1)));
-    let mut wanted = Vec::new();
-    for (attempt, failure) in failed.into_iter().rev() {
+    let failed = Vec::from_iter(why.attempts.iter().filter_map(|it| Some((it, it.first_failure.as_ref()?))));
+    let (first, later) = failed.split_at(failed.len().min(1));
+    let (mut wanted, mut has_all_pods) = (Vec::new(), false);
+    for (attempt, failure) in later.iter().rev().take(LAST_FAILURES).chain(first) {
         let around = |more: Query| {
             let sides = vec![("before", LINES_BEFORE.into()), ("after", LINES_AFTER.into())];
             [sides, place_of(failure, streams), more].concat()
@@ -90,7 +90,7 @@ fn wanted_excerpts(why: &Why, streams: &[Stream]) -> Vec<(String, Query)> {
             let title = format!("{}, in {}", failure.subject(), attempt.title());
             wanted.push((title, around(vec![("pod", failure.pod_uid.clone())])));
         }
-        if attempt.pods > 1 && wanted.len() <= 1 {
+        if attempt.pods > 1 && !std::mem::replace(&mut has_all_pods, true) {
             wanted.push((format!("all pods, around the failure in {}", attempt.title()), around(Vec::new())));
         }
     }

@@ -22,7 +22,8 @@ import { credentials, onUnauthenticated } from "./session.js";
  *   events: {reason: string, message: string, time?: string | null}[]}} Pod
  * @typedef {Placement & {id: string, pod: string, podUID: string, container: string, main: boolean, restart: number,
  *   stepPath?: string[], state: string, exitCode: number | null, exitReason: string | null, lines: number,
- *   records: number, bytes: number, folded: boolean, gaps: Gap[], started: string | null, ended: string | null,
+ *   records: number, inLine: boolean, bytes: number, folded: boolean,
+ *   gaps: Gap[], started: string | null, ended: string | null,
  *   firstOutput: string | null, lastOutput: string | null}} Stream
  * @typedef {{run: Run, pods: Pod[], streams: Stream[], errors: string[], basis: Basis, now: string,
  *   version: string}} Overview

@@ -33,7 +33,7 @@ export function shownStreams(streams, address) {
 export const streamIdOf = (line) => line.split("-")[0];
 
 /** @param {Stream} stream */
-export const podName = (stream) => stream.pod || slotName(stream) || stream.step || "a pod that was never seen";
+export const podName = (stream) => stream.pod || slotName(stream) || stream.step || "an unknown pod";
 
 /** Names streams by their place in the job, with what else tells them apart. @param {Stream[]} streams */
 export function sourcesOf(streams) {

@@ -2,9 +2,11 @@
 
 import { askUntilAnswered, messageOf } from "./api.js";
 import { capacity, indexAt, joined, trimmed } from "./buffer.js";
+import { streamIdOf } from "./choice.js";
 
 /** @typedef {import("./api.js").Page} Page */
 /** @typedef {import("./api.js").Query} Query */
+/** @typedef {import("./api.js").Row} Row */
 
 /** In rows: a jump's page, a page fetched ahead, and how few may be left on a side before one is. */
 const [JUMP, AHEAD, RESERVE] = [150, 1000, 600];
@@ -17,6 +19,10 @@ export class Feed {
   #task = new AbortController();
   /** More was stored since the end was last fetched, and since the total was. */
   #behind = { rows: false, total: false };
+  /** How many records each stream has. @type {Map<string, number>} */
+  #records = new Map();
+  /** The rows that were fetched again since that was known. @type {Set<string>} */
+  #refreshed = new Set();
   /** What every request says. @type {Query} */
   subject = {};
   /** @type {Page | undefined} */
@@ -38,7 +44,10 @@ export class Feed {
     this.#viewport.clear();
   }
 
-  fallBehind() {
+  /** More was stored. @param {import("./api.js").Stream[]} streams */
+  fallBehind(streams) {
+    this.#records = new Map(streams.map(({ id, records }) => [id, records]));
+    this.#refreshed.clear();
     this.#behind = { rows: true, total: true };
   }
 
@@ -92,12 +101,30 @@ export class Feed {
     const nearEnd = held.rows.length - last < reserve;
     if (this.#behind.rows && (this.following || (nearEnd && held.atEnd))) {
       this.#behind = { rows: false, total: false };
-      // Rows that are held are fetched again, because a line that has no newline yet may have grown.
-      const tail = { key: held.to, before: this.subject.filter ? 1 : JUMP, after: AHEAD };
-      this.#extend(this.following ? { before: JUMP, known: held.to } : tail);
+      this.#extend(this.following ? { before: JUMP, known: held.to } : { key: held.to, before: 1, after: AHEAD });
     } else if (nearEnd && !held.atEnd) this.#extend({ key: held.to, after: AHEAD });
     else if (first < reserve && !held.atStart) this.#extend({ key: held.from, before: AHEAD });
     else if (this.#behind.total) this.#recount();
+    else this.#refresh(held.rows.slice(first, last + 1).find((row) => this.#hasGrown(row)));
+  }
+
+  /** Whether its stream has gone on since it was that stream's last. @param {Row} row */
+  #hasGrown({ id, records, last }) {
+    const stored = this.#records.get(streamIdOf(id)) ?? 0;
+    return !!last && Number(id.split("-")[1]) + records < stored && !this.#refreshed.has(id);
+  }
+
+  /** @param {Row | undefined} old */
+  #refresh(old) {
+    if (!old) return;
+    const stream = streamIdOf(old.id);
+    this.#refreshed.add(old.id);
+    this.start(async (signal) => {
+      const [fresh] = (await this.fetch({ stream, key: old.key, after: 1, filter: false }, signal)).rows;
+      const replaced = (/** @type {Row} */ row) =>
+        row.key === fresh?.key ? { ...fresh, position: row.position } : row;
+      if (this.held) this.take({ ...this.held, rows: this.held.rows.map(replaced) });
+    });
   }
 
   #recount() {

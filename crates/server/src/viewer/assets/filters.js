@@ -12,6 +12,7 @@ const STATES = {
   failed: { failed: true },
   stuck: { stuck: true },
   active: { active: true },
+  retried: { active: true, withFailure: true },
   succeeded: { succeeded: true },
 };
 
@@ -45,11 +46,13 @@ const optionsOf = (any, options) => [["", any], ...options].map(([value, text]) 
 
 export class Filters {
   #classes = el("select", { name: "class", "aria-label": "Class" }, ...optionsOf("Any class", []));
+  /** @type {string[]} */
+  #offered = [];
   #series = el("span");
   element = el(
     "form",
     { class: "filters" },
-    input("name", "Name, state or cause  /"),
+    input("name", "Name or cause  /"),
     el(
       "select",
       { name: "state", "aria-label": "State" },
@@ -58,13 +61,14 @@ export class Filters {
         ["failed", "Failed"],
         ["stuck", "Stuck"],
         ["active", "Active"],
+        ["retried", "Retried, still active"],
         ["succeeded", "Succeeded"],
       ]),
     ),
     this.#classes,
     input("namespace", "Namespace"),
     input("node", "Node"),
-    input("label", "Label, such as team=nlp"),
+    input("label", "Label (team=nlp)"),
     el("span", { class: "dates" }, "From", input("since", "From", "date"), "to", input("until", "To", "date")),
     this.#series,
   );
@@ -97,6 +101,7 @@ export class Filters {
 
   /** @param {Address} address */
   show(address) {
+    this.offer(this.#offered);
     for (const field of this.#fields()) field.value = address[/** @type {"name"} */ (field.name)] ?? "";
     const leave = () => go({ ...current(), series: undefined });
     update(this.#series, address.series && button({ "aria-pressed": "true" }, leave, `Series ${address.series} ×`));
@@ -104,14 +109,15 @@ export class Filters {
 
   /** @param {string[]} classes */
   offer(classes) {
-    if (this.#classes.length > 1) return;
+    const chosen = current().class;
+    this.#offered = [...new Set([...classes, ...(chosen ? [chosen] : [])])];
     update(
       this.#classes,
       ...optionsOf(
         "Any class",
-        classes.map((name) => [name, name]),
+        this.#offered.map((name) => [name, name]),
       ),
     );
-    this.#classes.value = current().class ?? "";
+    if (this.#classes.value !== (chosen ?? "")) this.#classes.value = chosen ?? "";
   }
 }

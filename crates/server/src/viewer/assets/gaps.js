@@ -59,7 +59,7 @@ export function lossText(streams) {
   if (!first) return "";
   const others = lost.length > 1 ? ` The same holds for ${count(lost.length - 1, "other stream")}.` : "";
   const gap = first.gaps.find((gap) => !isRoutine(gap)) ?? first.gaps[0];
-  return `No line of ${podName(first)} is stored, and its output may be lost: ${causeOf(gap)}.${others}`;
+  return `The output of ${podName(first)} may be lost, as no line of it is stored: ${causeOf(gap)}.${others}`;
 }
 
 /** Why the chosen streams have no line. @param {import("./api.js").Overview} overview @param {import("./address.js").Address} choice */

@@ -3,7 +3,6 @@
 import { addressOf, href } from "./address.js";
 import { ask, messageOf, Refusal } from "./api.js";
 import { el, fill, problems } from "./dom.js";
-import { runQuery } from "./filters.js";
 import { count, moment, number } from "./format.js";
 import { drawText } from "./row.js";
 import { doubts, staleSince, stateBadge } from "./state.js";
@@ -11,12 +10,11 @@ import { doubts, staleSince, stateBadge } from "./state.js";
 /** @typedef {import("./address.js").Address} Address */
 /** @typedef {{count: number, rows: import("./api.js").Row[], errors: string[]}} Found */
 
-const MAX_RUNS = 2000;
+export const MAX_RUNS = 2000;
 const SHOWN_ROWS = 3;
 
-/** @param {HTMLElement} element @param {Address} address @param {AbortSignal} signal */
-export async function searchRuns(element, address, signal) {
-  const runs = await ask("runs", { ...runQuery(address), limit: MAX_RUNS + 1 }, signal);
+/** @param {HTMLElement} element @param {import("./api.js").Runs} runs @param {Address} address @param {AbortSignal} signal */
+export async function searchRuns(element, runs, address, signal) {
   const isCut = runs.items.splice(MAX_RUNS).length > 0;
   const progress = el("p", { class: "progress", role: "status" });
   const results = el("section", { class: "found" }, progress, ...problems(runs.errors));

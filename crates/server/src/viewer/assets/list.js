@@ -4,7 +4,7 @@ import { current, go, href, note } from "./address.js";
 import { ask, messageOf, pause } from "./api.js";
 import { button, el, fill, problems, update } from "./dom.js";
 import { Filters, isFiltered, runQuery } from "./filters.js";
-import { searchRuns } from "./grep.js";
+import { MAX_RUNS, searchRuns } from "./grep.js";
 import { runTable } from "./table.js";
 
 /** @typedef {import("./address.js").Address} Address */
@@ -30,7 +30,9 @@ export class ListPage {
   });
   #regex = el("input", { type: "checkbox" });
   #notices = el("div", { class: "notices" });
-  #body = el("div");
+  #body = el("div", {}, el("p", { class: "empty" }, "Loading…"));
+  #main;
+  #limit = FIRST_ROWS;
 
   /** @param {Address} address */
   static shows = ({ run, collection }) => run === "*" || !(run || collection);
@@ -38,6 +40,9 @@ export class ListPage {
   /** @param {HTMLElement} main @param {AbortSignal} signal */
   constructor(main, signal) {
     this.#signal = signal;
+    this.#main = main;
+    const save = () => history.replaceState({ top: main.scrollTop, limit: this.#limit }, "");
+    addEventListener("leave", save, { signal });
     const regex = el("label", { title: "Regular expression", class: "code" }, this.#regex, ".*");
     const form = el("form", { role: "search" }, this.#search, regex);
     const search = () =>
@@ -62,21 +67,24 @@ export class ListPage {
   }
 
   /** @param {Address} address */
-  show(address) {
+  async show(address) {
+    /** Where the reader was when they left. @type {{top?: number, limit?: number}} */
+    const { top = 0, limit } = history.state ?? {};
     this.#filters.show(address);
     [this.#search.value, this.#regex.checked] = [address.search ?? "", !!address.regex];
-    this.#load(address);
+    await this.#load(address, limit);
+    if (top && !this.#signal.aborted) this.#main.scrollTop = top;
   }
 
   /** Resolves once the runs are shown. @param {Address} address @param {number} [limit] */
   async #load(address, limit = FIRST_ROWS) {
+    this.#limit = limit;
     this.#task.abort();
     this.#task = new AbortController();
     const signal = AbortSignal.any([this.#signal, this.#task.signal]);
     const refresh = async (/** @type {boolean} */ isFirst) => {
       try {
-        if (address.search) fill(this.#notices);
-        await (address.search ? searchRuns(this.#body, address, signal) : this.#list(address, limit, signal));
+        await (address.search ? this.#searchLogs(address, signal) : this.#list(address, limit, signal));
       } catch (error) {
         if (signal.aborted) return;
         update(this.#notices, ...problems([`${isFirst ? "" : "Not up to date: "}${messageOf(error)}`]));
@@ -93,49 +101,60 @@ export class ListPage {
     keepUp().catch((error) => signal.aborted || reportError(error));
   }
 
+  /** @param {Address} address @param {AbortSignal} signal */
+  async #searchLogs(address, signal) {
+    const runs = await ask("runs", { ...runQuery(address), limit: MAX_RUNS + 1 }, signal);
+    this.#filters.offer(runs.classes);
+    fill(this.#notices);
+    await searchRuns(this.#body, runs, address, signal);
+  }
+
   /** @param {Address} address @param {number} limit @param {AbortSignal} signal */
   async #list(address, limit, signal) {
     const query = runQuery(address);
-    const runs = await ask("runs", { ...query, limit: limit + 1 }, signal);
-    const sinceTime = new Date(Date.parse(runs.now) - RECENT).toJSON();
-    const troubled = isFiltered(address) ? undefined : await this.#troubled({ ...query, sinceTime }, signal);
+    const [runs, top] = await Promise.all([
+      ask("runs", { ...query, limit: limit + 1 }, signal),
+      isFiltered(address) ? [] : troubledSections(address, signal),
+    ]);
     this.#filters.offer(runs.classes);
     const hasMore = runs.items.splice(limit).length > 0;
     const more =
       limit < MAX_ROWS
         ? button({}, () => this.#load(address, 5 * limit), "Show older runs")
         : "There are older runs; the filters find them.";
+    const title = address.series ? `History of ${address.series}` : isFiltered(address) ? "Matching runs" : "All runs";
     const nothing = isFiltered(address) ? "No run matches." : "No run is stored here yet.";
-    const isCut = !!troubled?.items.splice(TROUBLED_ROWS).length;
     update(this.#notices, ...problems(runs.errors));
-    update(
-      this.#body,
-      troubled &&
-        runs.items.length > 0 &&
-        section(
-          "troubled",
-          "Stuck now, or failed in the last 24 hours",
-          troubled,
-          "Nothing is stuck, and nothing has failed since yesterday.",
-          isCut && el("a", { href: href({ ...address, state: "troubled" }) }, "Show all that failed or are stuck"),
-        ),
-      section(
-        "all",
-        address.series ? `History of ${address.series}` : isFiltered(address) ? "Matching runs" : "All runs",
-        runs,
-        nothing,
-        hasMore && more,
-      ),
-    );
+    update(this.#body, ...(runs.items.length ? top : []), section("all", title, runs, nothing, hasMore && more));
   }
+}
 
-  /** A run that is stuck may be far older than those that failed, and must not be crowded out by them. @param {import("./api.js").Query} query @param {AbortSignal} signal */
-  async #troubled(query, signal) {
-    const limit = TROUBLED_ROWS + 1;
-    const stuck = await ask("runs", { ...query, stuck: true, limit }, signal);
-    const failed = await ask("runs", { ...query, failed: true, limit }, signal);
-    return { ...failed, items: [...stuck.items, ...failed.items] };
-  }
+/**
+ * Each kind is asked for apart, so that many new failures do not crowd out an old run that is stuck.
+ * @param {Address} address @param {AbortSignal} signal
+ */
+async function troubledSections(address, signal) {
+  const [query, limit] = [runQuery(address), TROUBLED_ROWS + 1];
+  const [stuck, failed, active] = await Promise.all([
+    ask("runs", { ...query, stuck: true, limit }, signal),
+    ask("runs", { ...query, failed: true, sinceTime: new Date(Date.now() - RECENT).toJSON(), limit }, signal),
+    ask("runs", { ...query, active: true, withFailure: true, limit }, signal),
+  ]);
+  const cut = (/** @type {import("./api.js").Run[]} */ items, /** @type {string} */ state) =>
+    items.splice(TROUBLED_ROWS).length > 0 && el("a", { href: href({ ...address, state }) }, "Show all");
+  const [troubled, retried] = [[...stuck.items, ...failed.items], active.items.filter((run) => !run.stuck)];
+  const nothing = "Nothing is stuck, and nothing has failed since yesterday.";
+  return [
+    section(
+      "troubled",
+      "Stuck now, or failed in the last 24 hours",
+      { ...failed, items: troubled },
+      nothing,
+      cut(troubled, "troubled"),
+    ),
+    retried.length > 0 &&
+      section("retried", "Still active after a failure", { ...active, items: retried }, "", cut(retried, "retried")),
+  ];
 }
 
 /** @param {string} name @param {string} title @param {Runs} runs @param {string} nothing @param {import("./dom.js").Child} more */

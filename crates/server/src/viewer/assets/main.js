@@ -90,8 +90,15 @@ document.addEventListener("click", (event) => {
 document.addEventListener("keydown", (event) => {
   const fields = event.key === "Escape" ? "input" : "input, select";
   const isBusy = (event.target instanceof Element && event.target.matches(fields)) || find("dialog[open]");
-  if (isBusy || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.key === "?") keys.showModal();
+  const isCommand = event.ctrlKey || event.metaKey;
+  const selectsAll =
+    isCommand &&
+    event.key.toLowerCase() === "a" &&
+    !(event.target instanceof HTMLInputElement) &&
+    !find("dialog[open]");
+  if (selectsAll && page instanceof RunPage) page.selectAll();
+  else if (isBusy || event.defaultPrevented || isCommand || event.altKey) return;
+  else if (event.key === "?") keys.showModal();
   else if (event.key === "/" && main.querySelector("input")) main.querySelector("input")?.select();
   else if (!(page instanceof RunPage && page.press(event.key))) return;
   event.preventDefault();

@@ -13,6 +13,7 @@ import { drawRow, looks, setColumns } from "./row.js";
 import { copy, fetchExcerpt, heldExcerpt, selectedExtent } from "./selection.js";
 import { isLive } from "./state.js";
 import { Tally } from "./tally.js";
+import { Unfinished } from "./unfinished.js";
 import { Viewport } from "./viewport.js";
 
 /** @typedef {import("./address.js").Address} Address */
@@ -23,6 +24,8 @@ import { Viewport } from "./viewport.js";
 
 /** Browsers limit how often the history may be written. */
 const SAVE_PAUSE = 300;
+/** In milliseconds. After that, a remark gives way to new counts. */
+const REMARK_LASTS = 4000;
 
 export class Pane {
   /** @type {Address} Without `line` and `time`. */
@@ -33,9 +36,12 @@ export class Pane {
   #shown = [];
   /** @type {{subject: string, tally: Tally, stopping: AbortController} | undefined} */
   #search;
+  /** Where the reader was before only matches were shown. @type {Position | undefined} */
+  #beforeSearch;
   #wasAtBottom = false;
   #stored = "";
   #remark = "";
+  #remarkedAt = 0;
   #complaint = "";
   #saving = 0;
   #signal;
@@ -43,10 +49,11 @@ export class Pane {
   /** @type {Viewport} */
   #viewport = new Viewport({
     looks: (row) => looks(row, this.#sources.get(streamIdOf(row.id))),
-    draw: (row) => drawRow(row, this.#sources.get(streamIdOf(row.id)), this.#address, this.showsOnlyMatches),
+    draw: (row) => this.#drawRow(row),
   });
   /** @type {Feed} */
   #feed;
+  #unfinished;
   #rail = new Rail((share) => this.#jumpTo(share));
   #notices = el("div", { class: "notices" });
   #empty = el("p", { class: "empty" });
@@ -64,14 +71,11 @@ export class Pane {
     this.#signal = signal;
     this.#changed = changed;
     this.#feed = new Feed(this.#viewport, signal, () => this.#report());
+    this.#unfinished = new Unfinished((row) => this.#drawRow(row), signal);
+    this.element.append(this.#unfinished.element);
     const { element } = this.#viewport;
     element.addEventListener("scroll", () => this.#scrolled(), { passive: true });
     element.addEventListener("click", (event) => this.#clicked(event));
-    element.addEventListener("keydown", (event) => {
-      if (event.key !== "a" || !(event.ctrlKey || event.metaKey)) return;
-      event.preventDefault();
-      this.#viewport.selectAll();
-    });
     for (const type of ["wheel", "pointerdown", "keydown"]) {
       this.element.addEventListener(type, () => (this.untouched = false), { passive: true });
     }
@@ -110,13 +114,19 @@ export class Pane {
     return Date.parse(this.#feed.held?.rows[this.#viewport.visible[0]]?.time ?? this.overview.now);
   }
 
+  selectAll() {
+    this.#viewport.selectAll();
+  }
+
   focus() {
     this.#viewport.element.focus({ preventScroll: true });
   }
 
   /** Unless the address or the history names a place, the reader stays at theirs. @param {Address} address */
   show({ line, time, ...address }) {
-    const [isFirst, here] = [!this.#address.run, this.#position];
+    if (!this.showsOnlyMatches) this.#beforeSearch = this.#position;
+    const leavesMatches = this.showsOnlyMatches && !address.search && !this.marked;
+    const [isFirst, here] = [!this.#address.run, (leavesMatches && this.#beforeSearch) || this.#position];
     const isNewSearch =
       address.search && (address.search !== this.#address.search || address.regex !== this.#address.regex);
     const keptOffset =
@@ -147,7 +157,8 @@ export class Pane {
   update(overview) {
     const stored = overview.streams.map(({ records, lines, gaps }) => `${records} ${lines} ${gaps.length}`).join();
     if (stored !== this.#stored) {
-      this.#feed.fallBehind();
+      if (performance.now() - this.#remarkedAt > REMARK_LASTS) this.#remark = "";
+      this.#feed.fallBehind(overview.streams);
       this.#search?.tally.fallBehind();
     }
     [this.overview, this.#stored, this.#sources] = [overview, stored, sourcesOf(overview.streams)];
@@ -210,6 +221,11 @@ export class Pane {
     const least = filter ? 0 : (extent.to?.row.position ?? held?.total ?? 0) - (extent.from?.row.position ?? 0);
     const atOnce = held && filter === this.showsOnlyMatches && heldExcerpt(held, extent);
     return atOnce || fetchExcerpt(extent, least, (query) => ask("lines", { ...subject, filter, ...query }, signal));
+  }
+
+  /** @param {Row} row */
+  #drawRow(row) {
+    return drawRow(row, this.#sources.get(streamIdOf(row.id)), this.#address, this.showsOnlyMatches);
   }
 
   /** @param {ClipboardEvent} event */
@@ -278,7 +294,7 @@ export class Pane {
     const row = page.rows[indexAt(page.rows, page.place)];
     if (isNamed) this.#mark(place.time || (row && holds(row, `${place.line}`)) ? row : undefined);
     if (isNamed && !this.marked)
-      this.#remark = place.line ? "The linked line is not stored; this is where it was" : "No line is that late";
+      this.#remark = place.line ? "The linked line is not stored; this is where it was" : "No line starts that late";
     this.#feed.take(
       page,
       this.following ? "end" : { key: page.place, offset: offset ?? (isNamed ? this.element.clientHeight / 2 : 0) },
@@ -346,6 +362,7 @@ export class Pane {
   /** @param {string} remark */
   #say(remark) {
     this.#remark = remark;
+    this.#remarkedAt = performance.now();
     this.#report();
   }
 
@@ -386,6 +403,10 @@ export class Pane {
         button({ class: "link" }, () => showGaps(this.#shown), "List the gaps"),
       );
     update(this.#notices, lossNotice, ...problems([...errors, failure, this.#complaint].filter(Boolean)));
+    const onScreen = rows.slice(first, last + 1).flatMap((row) => (row.last ? [streamIdOf(row.id)] : []));
+    const isWatching = this.following && !!held && !this.showsOnlyMatches;
+    const elsewhere = isWatching ? this.#shown.filter(({ id, inLine }) => inLine && !onScreen.includes(id)) : [];
+    this.#unfinished.show(elsewhere, placeOf(this.#address));
     this.element.setAttribute("aria-busy", `${busy}`);
     clearTimeout(this.#saving);
     this.#saving = setTimeout(() => this.#save(), SAVE_PAUSE);

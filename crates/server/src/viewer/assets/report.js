@@ -6,7 +6,7 @@ import { caveat, el, fill, find, problems, showDialog } from "./dom.js";
 import { count, moment } from "./format.js";
 import { lossText, showGaps } from "./gaps.js";
 import { drawRow, setColumns } from "./row.js";
-import { facts } from "./state.js";
+import { facts, staleNotice } from "./state.js";
 import { Timeline } from "./timeline.js";
 import { drawVerdict } from "./verdict.js";
 
@@ -21,6 +21,8 @@ const drawn = [];
 function drawExcerpt({ title, page }) {
   const rows = page.rows.map((row) => {
     const element = drawRow(row, sources.get(streamIdOf(row.id)), {}, false);
+    // What is not in the document could not be copied or found.
+    element.querySelector("button")?.click();
     element.classList.toggle("marked", row.key === page.place);
     drawn.push({ id: row.id, element });
     return element;
@@ -63,6 +65,7 @@ fill(
     el("p", { class: "faint" }, origin, " Times are in your browser's zone."),
     ...problems(overview.errors),
     loss && caveat(loss),
+    staleNotice(overview),
     el("div", { class: "overview with-overview" }, verdict, timeline.element),
     ...excerpts.map(drawExcerpt),
   ),

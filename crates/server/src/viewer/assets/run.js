@@ -65,8 +65,12 @@ export class RunPage {
     return href(placeOf(address)) === href(this.#place);
   }
 
-  /** @param {Address} address */
-  show(address) {
+  selectAll() {
+    this.#pane.selectAll();
+  }
+
+  /** @param {Address} address @param {boolean} [isAsked] The reader, or their link, asked for it. */
+  show(address, isAsked = true) {
     if (address.stepPod) address = { ...address, stepPod: undefined, ...stepOf(address.stepPod, this.#overview) };
     const isNewChoice = this.#shown && href(choiceOf(address)) !== href(choiceOf(this.#shown));
     if (isNewChoice && !history.state && !address.line && !address.time)
@@ -76,6 +80,8 @@ export class RunPage {
     // The verdict takes far longer than a page of lines, and would hold that up.
     this.#pane.show(current()).then(() => this.#judgeAnyChange());
     this.#draw();
+    // On a phone the log lies below the screen.
+    if (isAsked && (isNewChoice || address.line || address.time)) this.#toolbar.element.scrollIntoView();
   }
 
   /** Where other streams open: at the marked line if they hold it, and else at their failure. @param {Address} address */
@@ -161,7 +167,7 @@ export class RunPage {
     );
     if (!line) return;
     history.replaceState(null, "");
-    this.show({ ...address, line });
+    this.show({ ...address, line }, false);
   }
 
   #draw() {

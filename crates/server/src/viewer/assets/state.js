@@ -32,8 +32,9 @@ export function lastHeardOf(overview) {
   return staleSince(overview.run, overview, [...ofStreams, ...overview.pods.map((pod) => pod.created)]);
 }
 
-/** The time up to which the run is known. @param {Overview} overview */
-export const knownUntil = (overview) => lastHeardOf(overview) ?? Date.parse(overview.now);
+/** Where the timeline ends. A stuck run's silence belongs in it. @param {Overview} overview */
+export const knownUntil = (overview) =>
+  (overview.run.stuck ? undefined : lastHeardOf(overview)) ?? Date.parse(overview.now);
 
 /** @param {Overview} overview */
 export function staleNotice(overview) {
@@ -58,9 +59,8 @@ export function stateBadge({ outcome, stuck }, isStale) {
   );
 }
 
-/** @param {Run} run @param {number} now */
-export const took = ({ created, ended }, now) =>
-  created && duration((ended ? Date.parse(ended) : now) - Date.parse(created));
+/** @param {Run} run @param {string} now */
+export const took = ({ created, ended }, now) => created && duration(Date.parse(ended ?? now) - Date.parse(created));
 
 /** @param {import("./api.js").Totals} totals @param {() => void} [showGaps] */
 export function doubts({ gaps, inconsistencies }, showGaps) {
@@ -75,10 +75,10 @@ export function doubts({ gaps, inconsistencies }, showGaps) {
 
 /** What stands beside a run's name. @param {Overview} overview @param {() => void} showGaps */
 export function facts(overview, showGaps) {
-  const { run } = overview;
-  const words = [run.kind, moment(run.created), took(run, knownUntil(overview)), count(run.totals.pods, "pod")];
+  const [{ run }, isStale] = [overview, lastHeardOf(overview) !== undefined];
+  const words = [run.kind, moment(run.created), !isStale && took(run, overview.now), count(run.totals.pods, "pod")];
   return [
-    stateBadge(run, lastHeardOf(overview) !== undefined),
+    stateBadge(run, isStale),
     ...doubts(run.totals, showGaps),
     el("span", { class: "faint", "data-name": "words" }, words.filter(Boolean).join(" · ")),
   ];

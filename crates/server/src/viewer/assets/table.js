@@ -22,13 +22,13 @@ const COLUMNS = [
   ["State", "state", (run, runs) => [stateBadge(run, staleSince(run, runs) !== undefined)]],
   ["What went wrong", "trouble", (run) => [...trouble(run), ...doubts(run.totals)]],
   ["Created", "when", (run) => [moment(run.created)]],
-  ["Took", "figure", (run, runs) => [took(run, staleSince(run, runs) ?? Date.parse(runs.now))]],
+  ["Took", "figure", (run, runs) => [staleSince(run, runs) === undefined && took(run, runs.now)]],
   ["Lines", "figure", (run) => [number(run.totals.lines)]],
 ];
 
 /** A run's own page starts with its latest failure, so this says which one it names. @param {Run} run */
 function trouble({ stuck, firstFailure: first, attempts }) {
-  if (stuck) return [el("p", {}, stuck.message)];
+  if (stuck) return [el("p", { title: stuck.message }, stuck.message)];
   if (!first) return [];
   const cause = first.cause ?? first.reason ?? (first.exitCode === null ? "Failed" : `Exit ${first.exitCode}`);
   const tried = attempts > 1 && `the first failure, in attempt ${first.attempt}; ${attempts} attempts in all`;
