@@ -90,7 +90,10 @@ Takes a list: the root context, and the objects' text.
 {{/* Prints the operator's variables for sign-in. It would not start without those that are required here. */}}
 {{- define "logcollection.oidc" -}}
 {{- $oidc := .Values.oidc }}
-{{- $_ := required "sign-in needs externalURL" .Values.externalURL }}
+{{- $_ := required "sign-in needs oidc.issuer" $oidc.issuer }}
+{{- if not (regexMatch "^https://[^?#;@]+$" (required "sign-in needs externalURL" .Values.externalURL)) }}
+{{- fail "for sign-in, externalURL starts with https://, and has no user, query, fragment or semicolon" }}
+{{- end }}
 {{- $required := list }}
 {{- range $claim, $value := $oidc.requiredClaims }}
 {{- $required = append $required (printf "%s=%s" $claim $value) }}

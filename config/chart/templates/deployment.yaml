@@ -103,7 +103,7 @@ spec:
             - name: LOGCOLLECTION_EXTERNAL_URL
               value: {{ quote . }}
             {{- end }}
-            {{- if (.Values.oidc).issuer }}
+            {{- if or (.Values.oidc).issuer (.Values.oidc).clientID (.Values.oidc).secretName }}
             {{- include "logcollection.oidc" . | trim | nindent 12 }}
             {{- end }}
             {{- with .Values.env }}

@@ -1,7 +1,7 @@
 {{- if (.Values.ingress).enabled }}
 {{- $url := required "an Ingress takes its host and its path from externalURL" .Values.externalURL | urlParse }}
 {{- $_ := required "an Ingress needs sign-in: set oidc.issuer" (.Values.oidc).issuer }}
-{{- $host := regexReplaceAll ":[0-9]+$" $url.host "" }}
+{{- $host := regexReplaceAll ":[0-9]+$" $url.host "" | lower }}
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:

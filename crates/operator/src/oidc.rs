@@ -65,6 +65,7 @@ impl OidcOptions {
         let (Some(issuer), Some(client_id), Some(url)) = (&self.oidc_issuer, &self.oidc_client_id, external_url) else {
             return Ok(None);
         };
+        ensure!(is_private(url), "for sign-in, --external-url starts with https://, unless it is on loopback");
         let read = |path: &Option<PathBuf>, flag: &str| {
             let read = |path| fs::read_to_string(path).with_context(|| format!("cannot read {flag} {path:?}"));
             path.as_ref().map(read).transpose()
@@ -99,13 +100,16 @@ impl OidcOptions {
 /// It stays text, because a URL would gain a final slash that the provider's tokens lack.
 fn issuer(text: &str) -> Result<String, &'static str> {
     let url = Url::parse(text).map_err(|_| "it is not a URL")?;
+    is_private(&url).then(|| text.into()).ok_or("an issuer starts with https://, unless it is on loopback")
+}
+
+fn is_private(url: &Url) -> bool {
     let is_loopback = match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
         name => name == Some(Host::Domain("localhost")),
     };
-    let is_private = url.scheme() == "https" || (url.scheme() == "http" && is_loopback);
-    is_private.then(|| text.into()).ok_or("an issuer starts with https://, unless it is on loopback")
+    url.scheme() == "https" || (url.scheme() == "http" && is_loopback)
 }
 
 fn prefix(text: &str) -> Result<String, &'static str> {
@@ -157,6 +161,7 @@ mod tests {
             ("--oidc-issuer=https://id.test --oidc-client-id=viewer".into(), "--external-url"),
             ("--oidc-client-id=viewer".into(), "--oidc-issuer"),
             (NEEDED.replace("https://id", "http://id"), "https://"),
+            (NEEDED.replace("https://logs", "http://logs"), "--external-url starts with https://"),
             (format!("{NEEDED} --oidc-groups-prefix=system:"), "Kubernetes' own"),
             (format!("{NEEDED} --oidc-client-secret-file=/absent"), "/absent"),
             (format!("{NEEDED} --oidc-client-secret="), "is empty"),

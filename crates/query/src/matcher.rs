@@ -47,7 +47,9 @@ impl Matcher {
     pub fn is_match(&self, line: &[u8]) -> bool {
         match Rendered::is_plain(line) {
             true => self.pattern.is_match(line),
-            false => self.pattern.is_match(Rendered::new(line).text.as_bytes()),
+            false => self
+                .pattern
+                .is_match(&visible::without_colours(line).unwrap_or_else(|| Rendered::new(line).text.into())),
         }
     }
 

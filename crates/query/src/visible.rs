@@ -34,6 +34,18 @@ pub(crate) fn superset(lines: &[u8]) -> Option<Cow<'_, [u8]>> {
     Some(stripped.into())
 }
 
+/// What a terminal would show of a line that has nothing but colours and text. `None` for any other.
+pub(crate) fn without_colours(line: &[u8]) -> Option<Vec<u8>> {
+    str::from_utf8(line).ok()?;
+    let (mut text, mut rest) = (Vec::with_capacity(line.len()), line);
+    while let Some(at) = memchr::memchr3(ESCAPE, b'\r', BACKSPACE, rest) {
+        text.extend_from_slice(&rest[..at]);
+        rest = &rest[at + simple_style(&rest[at..])?..];
+    }
+    text.extend_from_slice(rest);
+    Some(text)
+}
+
 /// The length of a sequence such as `ESC [ 1;31 m`.
 fn simple_style(text: &[u8]) -> Option<usize> {
     let rest = text.strip_prefix(b"\x1b[")?;
@@ -54,7 +66,9 @@ mod tests {
             let lines = String::from_iter((0..12).map(|_| pieces[random.usize(..pieces.len())]));
             let stripped = String::from_utf8(superset(lines.as_bytes()).unwrap().into()).unwrap();
             for line in lines.split('\n') {
-                assert!(stripped.contains(&Rendered::new(line.as_bytes()).text), "{lines:?}");
+                let rendered = Rendered::new(line.as_bytes()).text;
+                assert!(stripped.contains(&rendered), "{lines:?}");
+                assert!(without_colours(line.as_bytes()).is_none_or(|text| text == rendered.as_bytes()), "{line:?}");
             }
         }
         assert_eq!((superset(b"\x1b[31m\xff"), superset(b"ab\x08c")), (None, None));

@@ -304,7 +304,7 @@ impl Server {
             let _permit = self.limits.read(&grant.reader).await?;
             self.queries.find(&confine(scope, &grant)?, query).await
         };
-        if scope.name.is_some() || self.authorizer.reads_everywhere(holder).await? {
+        if self.authorizer.reads_everywhere(holder).await? {
             match find(scope.clone()).await {
                 Err(problem) if problem.reason == Reason::Forbidden => {}
                 answer => return answer,

@@ -87,6 +87,7 @@ async fn a_link_opens_for_a_colleague_and_not_for_another_team() {
     assert_eq!(browser.value("document.cookie").await, "");
     browser.open(&site.at(&format!("?namespace={speech}&collection=train"))).await;
     browser.mentions("main", &format!("first@example.com may not read logs in namespace {speech}")).await;
+    browser.mentions("main", "the role view").await;
 
     // The front page has only their team's runs. When the session ends under it, it signs them in again by itself.
     let shows_own_runs = async || {
@@ -106,9 +107,11 @@ async fn a_link_opens_for_a_colleague_and_not_for_another_team() {
     browser.shows("h1", "You have signed out").await;
     assert_eq!(test.kubectl(&["get", "leases", "--selector=logcollection.dev/session-of", "--output=name"]), "");
     assert_eq!(browser.errors().await, [""; 0]);
+    // The provider still knows them, but no open tab or link signs them in again unasked.
+    browser.open(&site.url).await;
+    browser.has("[name=login]", 1).await;
     // The provider then forgets who has logged in.
     site.control("rotate", "").await;
-    browser.click("a").await;
     log_in("second").await;
     browser.mentions("main", &format!("second@example.com may not read logs in namespace {vision}")).await;
     browser.open(&site.at(&format!("?namespace={speech}&collection=train"))).await;

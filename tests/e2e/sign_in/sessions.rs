@@ -23,6 +23,10 @@ async fn a_session_outlasts_a_restart_but_not_sign_out_its_length_or_ten_newer_o
     let secret = &visitor.cookies.iter().find(|(name, _)| name == "logcollection-session").unwrap().1;
     let public = Value::from(leases(&test)).to_string();
     assert!(!public.contains(secret) && !public.contains("member") && !operator.log().contains(secret), "{public}");
+    // A second tab that finishes signing in leaves the first one's session alone.
+    let mut first_tab = visitor.clone();
+    assert_eq!(visitor.sign_in(&site.at("sign-in"), "member").await.status, 303);
+    assert_eq!((first_tab.fetch(&site.at("main.js")).await.status, leases(&test).len()), (200, 1));
     operator.kill().await;
     site.restart(&mut operator).await;
     assert_eq!(visitor.get(&site.at("")).await.status, 200);
@@ -47,7 +51,7 @@ async fn a_session_outlasts_a_restart_but_not_sign_out_its_length_or_ten_newer_o
     operator.kill().await;
     operator.args.push("--oidc-session-length=2s".into());
     site.restart(&mut operator).await;
-    assert_eq!(browsers[1].fetch(&site.at("session")).await.json(), json!({"name": null}));
+    assert_eq!(browsers[1].fetch(&site.at("session")).await.json()["name"], Value::Null);
     assert_eq!(visitor.sign_in(&site.at(""), "member").await.status, 303);
     wait_answer(&mut visitor, &site.at("main.js"), 401, "your session has ended").await;
     assert_eq!(visitor.get(&site.at("?run=a")).await.location().unwrap().as_str(), site.at("sign-in?run=a"));

@@ -95,7 +95,7 @@ impl Site {
     pub async fn wait_name(&self, visitor: &mut Visitor, name: Option<&str>) {
         eventually("the session to change", async || {
             let session = visitor.fetch(&self.at("session")).await.json();
-            ensure!(session == json!({"name": name}), "it is {session}");
+            ensure!(session["name"] == json!(name), "it is {session}");
             Ok(())
         })
         .await;

@@ -45,7 +45,11 @@ impl ClaimRules {
     pub(super) fn person(&self, claims: &Claims) -> Result<Person, Problem> {
         let refusal = |why: String| Reason::Forbidden.because(why);
         let text = |name: &str| claims.get(name).and_then(Value::as_str).filter(|text| !text.is_empty());
-        if let Some((name, value)) = self.required.iter().find(|(name, value)| text(name) != Some(value)) {
+        let has = |name: &str, value: &str| {
+            text(name) == Some(value)
+                || claims.get(name).and_then(Value::as_bool).is_some_and(|it| value.parse() == Ok(it))
+        };
+        if let Some((name, value)) = self.required.iter().find(|(name, value)| !has(name, value)) {
             return Err(refusal(format!("only accounts whose claim {name} is {value} may sign in")));
         }
         let claim = &self.username_claim;
@@ -125,6 +129,15 @@ mod tests {
         let verified = [json!(true), json!("true"), json!(false), json!("false"), json!(null), json!(1)];
         assert_eq!(verified.map(|it| is_taken("email", it)), [true, true, false, false, false, false]);
         assert!(is_taken("sub", json!(false)) && person(&rules("email", ""), json!({"email": "a@b"})).is_ok());
+    }
+
+    #[test]
+    fn a_required_claim_may_be_a_boolean() {
+        let rules = ClaimRules { required: vec![("staff".into(), "true".into())], ..rules("sub", "") };
+        assert_eq!(
+            [true, false].map(|staff| person(&rules, json!({"sub": "7", "staff": staff})).is_ok()),
+            [true, false]
+        );
     }
 
     #[test]

@@ -71,9 +71,8 @@ impl SignIn {
         let this = self.clone();
         tokio::spawn(async move {
             let redirect_uri = this.address.of("callback", "").to_string();
-            match this.provider.metadata().await {
-                Ok(_) => tracing::info!(redirect_uri, "people can sign in"),
-                Err(problem) => tracing::warn!(cause = problem.message, "nobody can sign in yet"),
+            if this.provider.metadata().await.is_ok() {
+                tracing::info!(redirect_uri, "people can sign in");
             }
         });
     }

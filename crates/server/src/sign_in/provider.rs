@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use axum::http::{Request, Response, header};
+use axum::http::{Request, Response, StatusCode, header};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use futures::future::BoxFuture;
 use logcollection_query::{Problem, Reason};
 use openidconnect::core::{
-    CoreAuthenticationFlow, CoreClient, CoreClientAuthMethod, CoreJsonWebKeySet, CoreProviderMetadata,
+    CoreAuthPrompt, CoreAuthenticationFlow, CoreClient, CoreClientAuthMethod, CoreJsonWebKeySet, CoreProviderMetadata,
     CoreTokenResponse,
 };
 use openidconnect::{
@@ -52,6 +52,8 @@ impl Provider {
         let mut http = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
             .https_only(issuer.url().scheme() == "https")
+            // Sign-ins are rare, and the provider may close an idle connection just as one begins.
+            .pool_max_idle_per_host(0)
             .timeout(REQUEST_DEADLINE);
         if let Some(pem) = &settings.authorities {
             let authorities = reqwest::Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|all| !all.is_empty());
@@ -78,17 +80,23 @@ impl Provider {
     pub async fn metadata(&self) -> Result<Arc<CoreProviderMetadata>, Problem> {
         let discover = async {
             let found = CoreProviderMetadata::discover_async(self.issuer.clone(), &self.http).await;
-            Ok::<_, Problem>(found.map(Arc::new).map_err(|error| self.unusable(error)))
+            let found = found.map(Arc::new).map_err(|error| self.unusable(error));
+            Ok::<_, Problem>(
+                found.inspect_err(|problem| tracing::warn!(cause = problem.message, "nobody can sign in yet")),
+            )
         };
         self.metadata.get((), discover).await?
     }
 
     /// Where the person is sent to sign in.
-    pub async fn authorization_url(&self, attempt: &Attempt) -> Result<Url, Problem> {
+    pub async fn authorization_url(&self, attempt: &Attempt, must_log_in: bool) -> Result<Url, Problem> {
         let client = self.client(Arc::unwrap_or_clone(self.metadata().await?));
         let (state, nonce) = (CsrfToken::new(attempt.state()), Nonce::new(attempt.nonce()));
         let challenge = PkceCodeChallenge::from_code_verifier_sha256(&PkceCodeVerifier::new(attempt.verifier()));
-        let request = client.authorize_url(CoreAuthenticationFlow::AuthorizationCode, || state, || nonce);
+        let mut request = client.authorize_url(CoreAuthenticationFlow::AuthorizationCode, || state, || nonce);
+        if must_log_in {
+            request = request.add_prompt(CoreAuthPrompt::Login);
+        }
         Ok(request.add_scopes(self.scopes.iter().cloned().map(Scope::new)).set_pkce_challenge(challenge).url().0)
     }
 
@@ -99,13 +107,8 @@ impl Provider {
             let tokens = self.redeem(&metadata, attempt, code).await?;
             let mut claims = self.verify(&metadata, attempt, &tokens).await?;
             if let Some(endpoint) = metadata.userinfo_endpoint().filter(|_| rules.want_more_than(&claims)) {
-                // Many providers leave the groups' claim out for someone in no group, so this must not be fatal.
-                match self.user_info(endpoint, &tokens, &claims).await {
-                    Ok(more) => claims = more.into_iter().chain(claims).collect(),
-                    Err(error) => {
-                        tracing::warn!(cause = format!("{error:#}"), "cannot ask the provider for more claims")
-                    }
-                }
+                let more = self.user_info(endpoint, &tokens, &claims).await.map_err(|error| self.unusable(error))?;
+                claims = more.into_iter().chain(claims).collect();
             }
             Ok(claims)
         };
@@ -155,6 +158,11 @@ impl Provider {
         let bearer = format!("Bearer {}", tokens.access_token().secret());
         let request = Request::get(endpoint).header(header::AUTHORIZATION, bearer).body(Vec::new())?;
         let answer = self.http.call(request).await?;
+        // Many providers leave the groups' claim out for someone in no group, and some keep this endpoint from us.
+        if matches!(answer.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND) {
+            tracing::warn!(status = %answer.status(), "the provider gives no more claims");
+            return Ok(Claims::new());
+        }
         ensure!(answer.status().is_success(), "{endpoint} answers {}", answer.status());
         let claims: Claims = serde_json::from_slice(answer.body())?;
         ensure!(claims.get("sub") == known.get("sub"), "{endpoint} speaks of someone else");

@@ -1,12 +1,13 @@
 //! The routes of sign-in, and what a person's browser gets in place of a refusal in JSON.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header};
 use axum::middleware::{self, Next};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use logcollection_query::{Problem, Reason};
 use serde::Deserialize;
@@ -15,11 +16,18 @@ use url::Url;
 
 use super::address::is_viewers;
 use super::attempt::Attempt;
+use super::claims::Person;
 use super::{SESSION_COOKIE, SignIn, pages};
 use crate::ErrorResponse;
 use crate::access::token;
 use crate::response::json;
 use crate::route::decode;
+
+/// Set by signing out. The provider may still know the person, and would let any open tab, or Back, sign them in again.
+const SIGNED_OUT_COOKIE: &str = "signed-out";
+const SIGNED_OUT_FOR: Duration = Duration::from_hours(90 * 24);
+/// So many of a person's groups are shown to them.
+const SHOWN_GROUPS: usize = 50;
 
 type Enabled = State<Option<Arc<SignIn>>>;
 
@@ -76,7 +84,8 @@ async fn begin(State(sign_in): Enabled, uri: Uri, headers: HeaderMap) -> Result<
     let sign_in = required(sign_in)?;
     let again = sign_in.address.of("sign-in", uri.query().unwrap_or_default());
     let attempt = Attempt::begin(again.query().unwrap_or_default())?;
-    Ok(match sign_in.provider.authorization_url(&attempt).await {
+    let must_log_in = sign_in.cookies.get(&headers, SIGNED_OUT_COOKIE).is_some();
+    Ok(match sign_in.provider.authorization_url(&attempt, must_log_in).await {
         Ok(url) => redirect(&url, attempt.keep(&sign_in.cookies, &headers)),
         Err(problem) => pages::failed(problem, &again),
     })
@@ -84,36 +93,46 @@ async fn begin(State(sign_in): Enabled, uri: Uri, headers: HeaderMap) -> Result<
 
 async fn finish(State(sign_in): Enabled, uri: Uri, headers: HeaderMap) -> Result<Response, ErrorResponse> {
     let sign_in = required(sign_in)?;
-    let SignIn { address, cookies, sessions, .. } = &*sign_in;
+    let SignIn { address, cookies, .. } = &*sign_in;
     let callback: Callback = decode(uri.query().unwrap_or_default()).unwrap_or_default();
     let Some(attempt) = Attempt::find(cookies, &headers, &callback.state) else {
         let cause = "this browser did not begin this sign-in, has finished it, took too long, or keeps no cookies";
         return Ok(pages::failed(Reason::BadRequest.because(cause), &address.of("", "")));
     };
     let (page, spent) = (address.of("", &attempt.query), attempt.forget(cookies));
-    Ok(match begin_session(&sign_in, &attempt, callback).await {
-        Ok(secret) => {
-            // The browser is about to lose the means to sign out of this one.
-            if let Some(earlier) = cookies.get(&headers, SESSION_COOKIE) {
-                sessions.end(earlier).await.ok();
-            }
-            redirect(&page, [spent, cookies.set(SESSION_COOKIE, &secret, sessions.length)])
-        }
+    let session = async { begin_session(&sign_in, identify(&sign_in, &attempt, callback).await?, &headers).await };
+    Ok(match session.await {
+        Ok(changes) => redirect(&page, changes.into_iter().chain([spent])),
         Err(problem) => ([(header::SET_COOKIE, spent)], pages::failed(problem, &page)).into_response(),
     })
 }
 
-async fn begin_session(sign_in: &SignIn, attempt: &Attempt, callback: Callback) -> Result<String, Problem> {
+async fn identify(sign_in: &SignIn, attempt: &Attempt, callback: Callback) -> Result<Person, Problem> {
     if let Some(error) = callback.error {
         let said = format!("{error:.100} {:.300}", callback.error_description);
         return Err(Reason::Forbidden.because(format!("the provider did not sign you in ({})", said.trim())));
     }
     let claims = sign_in.provider.claims(attempt, callback.code, &sign_in.claims).await;
     let person = claims.and_then(|claims| sign_in.claims.person(&claims));
-    let person = person.inspect_err(|problem| tracing::info!(cause = problem.message, "refused a sign-in"))?;
-    let (user, groups) = (person.username.clone(), person.groups.len());
+    person.inspect_err(|problem| tracing::info!(cause = problem.message, "refused a sign-in"))
+}
+
+/// Returns the changes to the cookies.
+async fn begin_session(sign_in: &SignIn, person: Person, headers: &HeaderMap) -> Result<Vec<HeaderValue>, Problem> {
+    let (SignIn { cookies, sessions, .. }, user, groups) = (sign_in, person.username.clone(), person.groups.len());
     tracing::debug!(user, groups = ?person.groups, "the provider named a person");
-    sign_in.sessions.begin(person).await.inspect(|_| tracing::info!(user, groups, "signed in"))
+    if let Some(earlier) = cookies.get(headers, SESSION_COOKIE) {
+        // Another tab has signed in meanwhile, and may still be loading with that session.
+        if sessions.find(earlier).await?.is_some_and(|known| *known == person) {
+            return Ok(Vec::new());
+        }
+        // The browser is about to lose the means to sign out of it.
+        sessions.end(earlier).await?;
+    }
+    let secret = sessions.begin(person).await?;
+    tracing::info!(user, groups, "signed in");
+    let signed_out = cookies.get(headers, SIGNED_OUT_COOKIE).map(|_| cookies.remove(SIGNED_OUT_COOKIE));
+    Ok([cookies.set(SESSION_COOKIE, &secret, sessions.length)].into_iter().chain(signed_out).collect())
 }
 
 async fn session(State(sign_in): Enabled, headers: HeaderMap) -> Result<Response, ErrorResponse> {
@@ -123,7 +142,8 @@ async fn session(State(sign_in): Enabled, headers: HeaderMap) -> Result<Response
     {
         person = sign_in.sessions.find(secret).await?;
     }
-    Ok(json(&json!({"name": person.as_ref().map(|person| &person.name)})))
+    let groups = Vec::from_iter(person.iter().flat_map(|person| &person.groups).take(SHOWN_GROUPS));
+    Ok(json(&json!({"name": person.as_ref().map(|person| &person.name), "groups": groups})))
 }
 
 async fn sign_out(State(sign_in): Enabled, headers: HeaderMap) -> Result<Response, ErrorResponse> {
@@ -139,7 +159,8 @@ async fn sign_out(State(sign_in): Enabled, headers: HeaderMap) -> Result<Respons
     if let Some(secret) = sign_in.cookies.get(&headers, SESSION_COOKIE) {
         sign_in.sessions.end(secret).await?;
     }
-    Ok((StatusCode::NO_CONTENT, [(header::SET_COOKIE, sign_in.cookies.remove(SESSION_COOKIE))]).into_response())
+    let changes = [sign_in.cookies.remove(SESSION_COOKIE), sign_in.cookies.set(SIGNED_OUT_COOKIE, "1", SIGNED_OUT_FOR)];
+    Ok((StatusCode::NO_CONTENT, AppendHeaders(changes.map(|cookie| (header::SET_COOKIE, cookie)))).into_response())
 }
 
 /// It never tells someone who is still signed in that they are not.

@@ -1,6 +1,6 @@
 // Asks the server. The types are those of its Rust structs, as far as the page uses them.
 
-import { credentials, onUnauthenticated } from "./session.js";
+import { credentials, onUnauthenticated, refusalAdvice } from "./session.js";
 
 /**
  * @typedef {{runs: number, pods: number, lines: number, bytes: number, gaps: number, inconsistencies: number}} Totals
@@ -84,6 +84,7 @@ export async function ask(topic, query, signal) {
   const body = await response?.json().catch(() => null);
   signal.throwIfAborted();
   if (response?.ok && body) return body;
+  if (body?.reason === "Forbidden") throw new Refusal(body.reason, refusalAdvice() + body.message);
   if (body?.reason && body.message) throw new Refusal(body.reason, body.message);
   const what = response ? `The server answered ${response.status}, but not as expected` : "The server does not answer";
   throw new Refusal("Unavailable", `${what}. It may have stopped, or your login may have ended.`);

@@ -106,5 +106,4 @@ document.addEventListener("keydown", (event) => {
 
 addEventListener("popstate", show);
 setTheme(remembered.get("theme"));
-show();
-showPerson(find("#person"));
+showPerson(find("#person")).then(show);

@@ -29,10 +29,16 @@ export async function onUnauthenticated(response) {
   return true;
 }
 
+/** What someone who is refused can do about it. */
+export const refusalAdvice = () =>
+  isSignedIn
+    ? "Ask whoever manages the namespace to give you, or a group of yours, the role view there. Pointing at your name shows your groups. "
+    : "";
+
 /** Shows who has signed in, if anyone has. @param {HTMLElement} element */
 export async function showPerson(element) {
   const response = await fetch("session").catch(() => null);
-  const { name } = response?.ok ? await response.json().catch(() => ({})) : {};
+  const { name, groups } = response?.ok ? await response.json().catch(() => ({})) : {};
   if (!name) return;
   isSignedIn = true;
   const signOut = async () => {
@@ -42,5 +48,9 @@ export async function showPerson(element) {
     isSignedIn = true;
     alert("You are still signed in, because the server did not confirm signing you out. Try again.");
   };
-  fill(element, el("span", { class: "faint" }, name), button({}, signOut, "Sign out"));
+  fill(
+    element,
+    el("span", { class: "faint", title: `Groups: ${groups.join(", ") || "none"}` }, name),
+    button({}, signOut, "Sign out"),
+  );
 }

@@ -9,7 +9,7 @@ use super::key::{Key, Line};
 use super::outline::StreamOutline;
 
 /// A search answers after about this much output, so that it shows progress and can be abandoned.
-const SEARCH_STEP_BYTES: f64 = if cfg!(test) { 8e5 } else { 2e8 };
+const SEARCH_STEP_BYTES: f64 = if cfg!(test) { 8e5 } else { 4e8 };
 
 pub struct Density<'a>(pub &'a [Arc<StreamOutline>]);
 
