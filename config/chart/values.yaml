@@ -46,6 +46,17 @@ readPort: 10250
 # restarts the operator. See docs/why.md.
 causeRules: []
 
+# Forwards stored lines, gaps and verdicts over OTLP/HTTP. See docs/forwarding.md.
+otlp:
+  # Such as http://otel-collector.monitoring:4318. /v1/logs is added.
+  endpoint: ""
+  # A Secret whose key `headers` has one `Name: value` on each line. A change needs no restart.
+  headersSecret: ""
+  # A ConfigMap whose key `ca.crt` has the certificates to trust for the endpoint.
+  caConfigMap: ""
+  # Resource attributes for all that is forwarded, such as {k8s.cluster.name: east}.
+  attributes: {}
+
 # Posts an alert for each run that fails or is stuck. See docs/alertmanager.md.
 alertmanager:
   # Each replica's, such as http://alertmanager-operated.monitoring:9093.

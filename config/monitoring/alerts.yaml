@@ -156,6 +156,31 @@ groups:
           command: kubectl logs -n logcollection-system deployment/logcollection-operator
           runbook: docs/alerts.md#logcollectionalertsfailing
 
+      - alert: LogCollectionForwardingBehind
+        expr: max(logcollection_forwarding_delay_seconds) > 900
+        labels:
+          severity: warning
+        annotations:
+          summary: The OTLP receiver is down, refuses the operator, or does not keep up.
+          description: Lines have waited in the archive for {{ $value | humanizeDuration }}. None is lost until it expires or is trimmed.
+          command: kubectl logs -n logcollection-system deployment/logcollection-operator
+          runbook: docs/alerts.md#logcollectionforwardingbehind
+
+      - alert: LogCollectionForwardingDropped
+        expr: |-
+          sum by (reason) (
+            increase(logcollection_forwarding_dropped_records_total[1h])
+            or
+            label_replace(increase(logcollection_forwarding_expired_runs_total[1h]), "reason", "Expired", "", "")
+          ) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Some lines will never reach the OTLP receiver.
+          description: Lines were dropped from forwarding in the last hour, for the reason {{ $labels.reason }}.
+          command: kubectl logs -n logcollection-system deployment/logcollection-operator
+          runbook: docs/alerts.md#logcollectionforwardingdropped
+
       - alert: LogCollectionTaskPanicked
         expr: sum by (task) (increase(logcollection_task_panics_total[15m])) > 0
         labels:

@@ -12,6 +12,7 @@ mod export;
 mod faults;
 mod following;
 mod format;
+mod forwarding;
 mod inconsistencies;
 mod install;
 mod kinds;

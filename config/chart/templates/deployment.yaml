@@ -91,6 +91,22 @@ spec:
             - name: LOGCOLLECTION_CAUSE_RULES
               value: /etc/logcollection/causes/rules.yaml
             {{- end }}
+            {{- if (.Values.otlp).endpoint }}
+            - name: LOGCOLLECTION_OTLP_ENDPOINT
+              value: {{ quote .Values.otlp.endpoint }}
+            {{- with .Values.otlp.attributes }}
+            - name: LOGCOLLECTION_OTLP_ATTRIBUTES
+              value: "{{ range $key, $value := . }}{{ $key }}={{ urlquery $value | replace "+" "%20" }},{{ end }}"
+            {{- end }}
+            {{- if (.Values.otlp).headersSecret }}
+            - name: LOGCOLLECTION_OTLP_HEADERS_FILE
+              value: /etc/logcollection/otlp/headers
+            {{- end }}
+            {{- if (.Values.otlp).caConfigMap }}
+            - name: LOGCOLLECTION_OTLP_CA_FILE
+              value: /etc/logcollection/otlp/ca.crt
+            {{- end }}
+            {{- end }}
             {{- with (.Values.alertmanager).urls }}
             - name: LOGCOLLECTION_ALERTMANAGER
               value: {{ join "," . | quote }}
@@ -139,6 +155,11 @@ spec:
           volumeMounts:
             - name: data
               mountPath: /var/lib/logcollection
+            {{- if or (.Values.otlp).headersSecret (.Values.otlp).caConfigMap }}
+            - name: otlp
+              mountPath: /etc/logcollection/otlp
+              readOnly: true
+            {{- end }}
             {{- if .Values.causeRules }}
             - name: cause-rules
               mountPath: /etc/logcollection/causes
@@ -155,6 +176,17 @@ spec:
           persistentVolumeClaim:
             claimName: {{ .Values.persistence.existingClaim | default "logcollection-data" | quote }}
           {{- end }}
+        {{- if or (.Values.otlp).headersSecret (.Values.otlp).caConfigMap }}
+        - name: otlp
+          projected:
+            sources:
+              {{- with .Values.otlp.headersSecret }}
+              - secret: {name: {{ quote . }}, items: [{key: headers, path: headers}]}
+              {{- end }}
+              {{- with .Values.otlp.caConfigMap }}
+              - configMap: {name: {{ quote . }}, items: [{key: ca.crt, path: ca.crt}]}
+              {{- end }}
+        {{- end }}
         {{- if .Values.causeRules }}
         - name: cause-rules
           configMap:

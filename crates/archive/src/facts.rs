@@ -10,7 +10,7 @@ use logcollection_api::{FailureClass, FirstFailure, NotCollected, Outcome};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Edits, Gap, Labels};
+use crate::{Edits, Forwarded, Forwarding, Gap, Labels};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -197,6 +197,8 @@ pub enum Fact {
     Link { key: String, value: Arc<Link> },
     Diagnosis(Arc<Diagnosis>),
     Edits(Arc<Edits>),
+    Forwarding(Forwarding),
+    Forwarded { key: StreamKey, value: Arc<Forwarded> },
 }
 
 /// What a fact is about; a later fact on the same subject replaces it.
@@ -209,11 +211,18 @@ pub(crate) enum Subject {
     Link(String),
     Diagnosis,
     Edits,
+    Forwarding,
+    Forwarded(StreamKey),
     /// A kind of fact that a later release added, and its key.
     Other(String, String),
 }
 
 impl Subject {
+    /// Losing such a fact only has lines sent twice, so nothing waits for it to be stored.
+    pub(crate) fn is_forwarding(&self) -> bool {
+        matches!(self, Self::Forwarding | Self::Forwarded(_))
+    }
+
     /// For a fact that cannot be read as a [`Fact`].
     pub(crate) fn of_json(fact: &Value) -> Self {
         let kind = fact.as_object().and_then(|fields| fields.keys().next()).map_or("", String::as_str);
@@ -227,6 +236,8 @@ impl Subject {
             "link" => Self::Link(key),
             "diagnosis" => Self::Diagnosis,
             "edits" => Self::Edits,
+            "forwarding" => Self::Forwarding,
+            "forwarded" => Self::Forwarded(StreamKey(key.into())),
             _ => Self::Other(kind.into(), key),
         }
     }
@@ -242,6 +253,8 @@ impl Fact {
             Self::Link { key, .. } => Subject::Link(key.clone()),
             Self::Diagnosis(_) => Subject::Diagnosis,
             Self::Edits(_) => Subject::Edits,
+            Self::Forwarding(_) => Subject::Forwarding,
+            Self::Forwarded { key, .. } => Subject::Forwarded(key.clone()),
         }
     }
 }
@@ -261,6 +274,11 @@ pub struct Facts {
     pub diagnosis: Option<Arc<Diagnosis>>,
     #[serde(skip_serializing_if = "Edits::is_empty")]
     pub edits: Arc<Edits>,
+    /// These two are the operator's own business, and no part of an export.
+    #[serde(skip)]
+    pub forwarding: Option<Forwarding>,
+    #[serde(skip)]
+    pub forwarded: BTreeMap<StreamKey, Arc<Forwarded>>,
 }
 
 impl Facts {
@@ -273,6 +291,8 @@ impl Facts {
             Fact::Link { key, value } => self.links.get(key) == Some(value),
             Fact::Diagnosis(diagnosis) => self.diagnosis.as_ref() == Some(diagnosis),
             Fact::Edits(edits) => self.edits == *edits,
+            Fact::Forwarding(forwarding) => self.forwarding == Some(*forwarding),
+            Fact::Forwarded { key, value } => self.forwarded.get(key) == Some(value),
         }
     }
 
@@ -289,9 +309,12 @@ impl Facts {
             Fact::Edits(edits) => {
                 if edits.deleted {
                     (self.pods, self.streams, self.findings, self.diagnosis) = Default::default();
+                    (self.forwarding, self.forwarded) = Default::default();
                 }
                 self.edits = edits;
             }
+            Fact::Forwarding(forwarding) => self.forwarding = Some(forwarding),
+            Fact::Forwarded { key, value } => drop(self.forwarded.insert(key, value)),
         }
     }
 
@@ -310,6 +333,8 @@ impl Facts {
             .chain(links)
             .chain(diagnosis)
             .chain((!self.edits.is_empty()).then(|| Fact::Edits(self.edits.clone())))
+            .chain(self.forwarding.map(Fact::Forwarding))
+            .chain(self.forwarded.clone().into_iter().map(|(key, value)| Fact::Forwarded { key, value }))
     }
 
     /// What remains of a fact that was decided without knowing these, while the store could not be read.

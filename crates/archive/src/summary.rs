@@ -8,8 +8,9 @@ use logcollection_analysis::{Finding, PodRecord, Sighting, first_failure};
 use logcollection_api::{FirstFailure, GapReason, PodSummary, StreamState, Totals};
 use serde::{Deserialize, Serialize};
 
+use crate::facts::Subject;
 use crate::store::Usage;
-use crate::{Error, Nodes, Run, RunId, RunInfo, StreamKey};
+use crate::{Error, ForwardingSummary, Nodes, Run, RunId, RunInfo, StreamKey};
 
 const MAX_PODS: usize = 50;
 const MAX_LABEL_BYTES: usize = 1024;
@@ -75,6 +76,9 @@ pub struct RunSummary {
     pub lines_stored: bool,
     /// The store holds all else.
     pub facts_stored: bool,
+    /// Unset if it has never been forwarded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forwarding: Option<ForwardingSummary>,
 }
 
 impl RunSummary {
@@ -163,7 +167,8 @@ impl Run {
             findings: self.facts.findings.values().cloned().collect(),
             present_pods: pods.iter().filter(|record| record.sighting == Sighting::Present).count(),
             lines_stored: self.spooled.keys().all(|key| self.spools_only_idle_output(key)),
-            facts_stored: !self.blind && self.pending.is_empty(),
+            facts_stored: !self.blind && self.pending.keys().all(Subject::is_forwarding),
+            forwarding: self.forwarding_summary(),
             attempts: pods.iter().map(|record| record.placement.attempt.saturating_add(1)).max().unwrap_or(0),
             ..RunSummary::default()
         };

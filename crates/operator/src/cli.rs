@@ -91,6 +91,8 @@ pub struct RunOptions {
     /// Where people reach the viewer, for the links in alerts
     #[arg(long, env = "LOGCOLLECTION_EXTERNAL_URL", value_name = "URL", value_parser = WebAddress)]
     pub external_url: Option<Url>,
+    #[command(flatten)]
+    pub forwarding: crate::forwarding::ForwardingOptions,
     /// Logs held open on one node; the rest are polled. Each takes an inotify instance there
     #[arg(long, env = "LOGCOLLECTION_MAX_FOLLOWS_PER_NODE", value_name = "N", default_value = "100")]
     pub max_follows_per_node: u16,
@@ -179,7 +181,7 @@ fn duration(text: &str) -> Result<Duration, String> {
 
 /// Its error does not repeat the value, which may hold a password.
 #[derive(Clone)]
-struct WebAddress;
+pub struct WebAddress;
 
 impl TypedValueParser for WebAddress {
     type Value = Url;

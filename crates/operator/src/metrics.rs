@@ -22,7 +22,7 @@ use crate::watch::FailingWatch;
 const VOLUME_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Metrics {
-    registry: Registry,
+    pub registry: Registry,
     inconsistencies: IntGaugeVec,
     gaps: IntGaugeVec,
     failed_runs: IntGaugeVec,

@@ -15,6 +15,7 @@ pub enum Task {
     Events,
     ExecutorLog,
     Follower,
+    Forwarding,
     HoldRenewer,
     Janitor,
     Status,
@@ -24,7 +25,7 @@ pub enum Task {
 }
 
 impl Task {
-    const ALL: [Self; 15] = [
+    const ALL: [Self; 16] = [
         Self::Alerts,
         Self::Archive,
         Self::ClusterCollections,
@@ -34,6 +35,7 @@ impl Task {
         Self::Events,
         Self::ExecutorLog,
         Self::Follower,
+        Self::Forwarding,
         Self::HoldRenewer,
         Self::Janitor,
         Self::Status,
@@ -53,6 +55,7 @@ impl Task {
             Self::Events => "events",
             Self::ExecutorLog => "executor_log",
             Self::Follower => "follower",
+            Self::Forwarding => "forwarding",
             Self::HoldRenewer => "hold_renewer",
             Self::Janitor => "janitor",
             Self::Status => "status",

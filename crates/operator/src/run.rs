@@ -72,6 +72,7 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
         shutdown: CancellationToken::new(),
     });
     let supervisor = Arc::new(Supervisor::new(context, options.namespaces));
+    let forwarding = crate::forwarding::start(options.forwarding, &supervisor).await?;
     let listener = listen(options.metrics_listen, "--metrics-listen")?;
     tracing::info!(address = %listener.local_addr()?, "serving metrics");
     let reads = listen(options.listen, "--listen")?.into_std()?;
@@ -108,7 +109,8 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
     tracing::info!("stopping");
     let flush = async {
         // A collection that is busy with a slow pattern must not keep the others' lines in the spool.
-        tokio::time::timeout(SHUTDOWN / 2, supervisor.stop()).await.ok();
+        let stopped = async { tokio::join!(supervisor.stop(), OptionFuture::from(forwarding)) };
+        tokio::time::timeout(SHUTDOWN / 2, stopped).await.ok();
         archive_writer.flush().await;
     };
     let flushed = tokio::select! {

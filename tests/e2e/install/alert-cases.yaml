@@ -270,6 +270,43 @@ tests:
       - {eval_time: 8m, alertname: LogCollectionRunFailed}
       - {eval_time: 8m, alertname: LogCollectionRunStuck}
 
+  - name: forwarding alerts when it is far behind, and for an hour when it drops something
+    interval: 1m
+    input_series:
+      - {series: logcollection_forwarding_delay_seconds, values: 0+60x20 0x70}
+      - {series: 'logcollection_forwarding_dropped_records_total{reason="Rejected"}', values: 0x5 7x85}
+      - {series: 'logcollection_forwarding_dropped_records_total{reason="Trimmed"}', values: 0x90}
+      - {series: logcollection_forwarding_expired_runs_total, values: 0x5 1x85}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: LogCollectionForwardingBehind}
+      - eval_time: 20m
+        alertname: LogCollectionForwardingBehind
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The OTLP receiver is down, refuses the operator, or does not keep up.
+              description: Lines have waited in the archive for 20m 0s. None is lost until it expires or is trimmed.
+              command: kubectl logs -n logcollection-system deployment/logcollection-operator
+              runbook: docs/alerts.md#logcollectionforwardingbehind
+      - {eval_time: 22m, alertname: LogCollectionForwardingBehind}
+      - {eval_time: 4m, alertname: LogCollectionForwardingDropped}
+      - eval_time: 30m
+        alertname: LogCollectionForwardingDropped
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: Rejected}
+            exp_annotations:
+              summary: Some lines will never reach the OTLP receiver.
+              description: Lines were dropped from forwarding in the last hour, for the reason Rejected.
+              command: kubectl logs -n logcollection-system deployment/logcollection-operator
+              runbook: docs/alerts.md#logcollectionforwardingdropped
+          - exp_labels: {severity: warning, reason: Expired}
+            exp_annotations:
+              summary: Some lines will never reach the OTLP receiver.
+              description: Lines were dropped from forwarding in the last hour, for the reason Expired.
+              command: kubectl logs -n logcollection-system deployment/logcollection-operator
+              runbook: docs/alerts.md#logcollectionforwardingdropped
+      - {eval_time: 80m, alertname: LogCollectionForwardingDropped}
+
   - name: posts that keep failing alert
     interval: 1m
     input_series:

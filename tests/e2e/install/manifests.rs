@@ -128,6 +128,25 @@ fn the_operator_is_given_the_charts_cause_rules_and_restarts_when_they_change() 
 }
 
 #[test]
+fn the_charts_values_for_forwarding_become_the_operators_variables_and_files() {
+    let attributes = json!({"k8s.cluster.name": "east, 1+1"});
+    let otlp = json!({"endpoint": "https://c", "headersSecret": "s", "caConfigMap": "m", "attributes": attributes});
+    let objects = documents(&chart("logcollection-system", &[&format!("--set-json=otlp={otlp}")]));
+    let pod = &objects.iter().find(|object| object["kind"] == "Deployment").unwrap()["spec"]["template"]["spec"];
+    let named = |list: &Value, name: &str| items(list).iter().find(|item| item["name"] == name).unwrap().clone();
+    let variable = |name| named(&pod["containers"][0]["env"], &format!("LOGCOLLECTION_OTLP_{name}"))["value"].clone();
+    assert_eq!(["ENDPOINT", "ATTRIBUTES"].map(variable), ["https://c", "k8s.cluster.name=east%2C%201%2B1,"]);
+    let (mount, volume) = (named(&pod["containers"][0]["volumeMounts"], "otlp"), named(&pod["volumes"], "otlp"));
+    let sources = &volume["projected"]["sources"];
+    for (flag, source, name) in
+        [("HEADERS_FILE", &sources[0]["secret"], "s"), ("CA_FILE", &sources[1]["configMap"], "m")]
+    {
+        assert_eq!(source["name"], name);
+        assert_eq!(variable(flag), format!("{}/{}", text(&mount["mountPath"]), text(&source["items"][0]["path"])));
+    }
+}
+
+#[test]
 fn the_charts_values_for_alerts_become_the_operators_variables() {
     let values = "--set=alertmanager.urls={http://a,http://b},alertmanager.evidence=true,externalURL=https://c";
     let objects = documents(&chart("logcollection-system", &[values]));

@@ -132,7 +132,8 @@ async fn pods_that_fail_and_go_between_two_scrapes_raise_one_alert_and_every_pan
     let names = std::collections::BTreeSet::from_iter(words.filter(|word| word.starts_with("logcollection_")));
     // A healthy operator without shards has no series of these. `shards` and `watches` wait for them by name.
     let absent = ["logcollection_unserved_collections", "logcollection_failing_watches"];
-    for name in names.into_iter().filter(|name| !absent.contains(name)) {
+    // Nor has one that does not forward any of that feature's. `forwarding` asks for them by name.
+    for name in names.into_iter().filter(|name| !absent.contains(name) && !name.contains("_forwarding_")) {
         prometheus.series(name).await;
     }
     for target in items(&dashboard["panels"]).iter().flat_map(|panel| items(&panel["targets"])) {

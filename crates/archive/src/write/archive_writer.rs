@@ -103,6 +103,16 @@ impl ArchiveWriter {
         summaries
     }
 
+    /// Every open run, and every other whose summary was loaded or changed since the last call. It is for one caller.
+    pub fn take_changed(&self) -> Vec<Arc<RunSummary>> {
+        let mut changed = Vec::new();
+        for collection in self.0.collections() {
+            changed.extend(collection.open_runs().iter().filter_map(|run| collection.summary(&run.id)));
+            changed.extend(collection.state.catalog.take_news());
+        }
+        changed
+    }
+
     /// The runs of one namespace, in all of its collections that are in use or have been loaded.
     pub fn summaries_in(&self, namespace_uid: &str) -> Vec<Arc<RunSummary>> {
         let collections = self.0.collections().into_iter().filter(|it| it.state.id.namespace_uid == namespace_uid);

@@ -33,6 +33,8 @@ pub struct State {
     pub revision: u64,
     /// The next file has to hold every entry, as of this revision or a later one.
     pub base_due: Option<u64>,
+    /// The entries that were set since someone last asked. `None` if nobody has.
+    pub news: Option<HashSet<Folder>>,
 }
 
 pub struct Files {
@@ -89,6 +91,7 @@ impl State {
     fn take(&mut self, folder: &str) {
         let Some(slot) = self.slots.remove(folder) else { return };
         self.usage = self.usage - slot.usage;
+        self.news.iter_mut().for_each(|news| _ = news.remove(folder));
         if let Some(Ok(place)) = slot.summary().map(|summary| self.place_of(summary)) {
             self.ordered.remove(place);
         }
@@ -98,6 +101,7 @@ impl State {
         self.take(&slot.entry.folder);
         self.usage = self.usage + slot.usage;
         let summary = slot.summary().cloned();
+        self.news.iter_mut().for_each(|news| _ = news.insert(slot.entry.folder.clone()));
         self.slots.insert(slot.entry.folder.clone(), slot);
         if let Some(summary) = summary {
             let (Ok(place) | Err(place)) = self.place_of(&summary);

@@ -45,6 +45,14 @@ impl CatalogWriter {
         lock(&self.state).slots.get(&run.folder).filter(|slot| slot.is_current())?.summary().cloned()
     }
 
+    /// The current summaries of the entries that were set since the last call, or the first time, of all.
+    pub fn take_news(&self) -> Vec<Arc<RunSummary>> {
+        let mut state = lock(&self.state);
+        let folders = state.news.replace(Default::default()).unwrap_or_else(|| state.slots.keys().cloned().collect());
+        let slots = folders.iter().filter_map(|folder| state.slots.get(folder));
+        slots.filter(|slot| slot.is_current()).filter_map(Slot::summary).cloned().collect()
+    }
+
     /// Those that the filter may choose; an open one has to be loaded. `None` until the store's catalog has been read.
     pub fn entries(&self, filter: &RunFilter) -> Option<Vec<CatalogEntry>> {
         let (state, pattern) = (lock(&self.state), filter.pattern());

@@ -12,7 +12,7 @@ use super::open_run::OpenRun;
 use super::registry::{Collection, Registry};
 use super::{spooler, uploader};
 use crate::format::commit::SegmentId;
-use crate::{Batch, Fact, Facts, Position, Run, RunId, StreamKey, lock};
+use crate::{Batch, Fact, Facts, Forwarded, Forwarding, Position, Run, RunId, StreamKey, lock};
 
 /// Room on a full disk comes without notice.
 const RETRY_WHEN_FULL: Duration = Duration::from_millis(250);
@@ -105,6 +105,20 @@ impl RunWriter {
             local.record(fact);
             self.announce();
         }
+    }
+
+    /// Unlike [`Self::record`], it wakes no subscriber, since nothing that they show has changed.
+    pub fn record_forwarding(&self, run: Forwarding, streams: impl Iterator<Item = (StreamKey, Forwarded)>) {
+        let mut local = lock(&self.0.local);
+        let streams = streams.map(|(key, cursor)| Fact::Forwarded { key, value: Arc::new(cursor) });
+        for fact in streams.chain([Fact::Forwarding(run)]) {
+            let facts = &local.run().facts;
+            if !local.is_closed() && !facts.edits.deleted && !facts.holds(&fact) {
+                local.record(fact);
+            }
+        }
+        self.0.wake_uploader.notify_one();
+        self.0.wake_spooler.notify_one();
     }
 
     /// Tells everyone of a new fact.

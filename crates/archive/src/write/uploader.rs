@@ -112,7 +112,9 @@ impl Uploader {
         if local.growing_for().is_some_and(|age| hurry || age >= context.limits.roll_after) {
             local.end_growing_segments();
         }
-        let has_unstored = !local.run().pending.is_empty() || local.ended_segments().next().is_some();
+        // How far lines were forwarded can wait for the commit that the spooled ones will need anyway.
+        let has_facts = local.run().pending.keys().any(|it| !it.is_forwarding() || local.growing_for().is_none());
+        let has_unstored = has_facts || local.ended_segments().next().is_some();
         let is_edited = !local.rewrite_requests.is_empty() || local.owes_erasure();
         if runs.is_removing(&open.id) {
             Next::Wait(Some(GATHER_WHEN_PRESSED))

@@ -63,7 +63,7 @@ impl Alert {
         let failed = info.notice.as_deref().and_then(|&FailureNotice { time, class, alerted }| {
             let lasts = now.duration_since(alerted.unwrap_or(time));
             let class = class.filter(|_| lasts < if alerted.is_some() { FAILURE_FIRES } else { FAILURE_WAITS })?;
-            Some(alert(Topic::Failed, class.as_str(), time, failure(class, run), alerted))
+            Some(alert(Topic::Failed, class.as_str(), time, describe_failure(class, run), alerted))
         });
         let stuck = info.stall().map(|stall| {
             let words = format!("is stuck: {}.", stall.describe_timelessly());
@@ -104,7 +104,7 @@ impl Alert {
     }
 }
 
-fn failure(class: FailureClass, run: &RunSummary) -> String {
+pub fn describe_failure(class: FailureClass, run: &RunSummary) -> String {
     let Some(FirstFailure { pod, rank, node, exit_code, cause, .. }) = &run.first_failure else {
         // The workload's own words are left out, since they can quote a log.
         let how =

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use logcollection_archive::{CollectionId, CollectionWriter, Fact, FailureNotice, RunInfo, RunWriter};
 use tokio::sync::Notify;
 
-pub use self::alert::{Alert, Topic};
+pub use self::alert::{Alert, Topic, describe_failure};
 use self::outbox::Outbox;
 pub use self::sender::Sender;
 use crate::lock;
