@@ -118,7 +118,9 @@ fn collection(namespace: &str) -> CollectionId {
 fn open_archive(folder: &TempDir, requests: Arc<AtomicUsize>) -> ArchiveWriter {
     // A writer holds its locks until the process ends, and these tests only pretend that it did.
     let files = walkdir::WalkDir::new(folder.path()).into_iter().flatten();
-    files.filter(|it| it.file_name() == ".lock").for_each(|it| std::fs::remove_file(it.path()).unwrap());
+    files
+        .filter(|it| it.file_name().to_string_lossy().ends_with(".lock"))
+        .for_each(|it| std::fs::remove_file(it.path()).unwrap());
     let store = Store::create(folder.path().to_str().unwrap()).unwrap();
     let store = store.observed_by(move |_| _ = requests.fetch_add(1, Ordering::Relaxed));
     ArchiveWriter::open(store, None, Limits::default()).unwrap()

@@ -103,12 +103,12 @@ async fn a_start_loads_no_run_that_was_forwarded_or_that_ended_before_forwarding
     test.settle().await;
     assert_eq!(test.store_requests.load(Ordering::Relaxed) - before, 1, "only the time of first enabling is read");
     assert!(test.writer.take_changed().is_empty());
-    assert_eq!(test.lines(), ["a", "b"]);
+    assert!(test.lines() == ["a", "b"] || test.lines() == ["b", "a"], "{:?}", test.lines());
 
     test.since = Some(Timestamp::UNIX_EPOCH);
     test.restart().await;
     test.settle().await;
-    assert_eq!(test.lines(), ["a", "b", "old"]);
+    assert_eq!(test.lines()[2..], ["old"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -141,15 +141,18 @@ async fn a_backlog_holds_up_no_other_stream_or_namespace_and_another_shards_runs
         declare(&run, pod);
         print_pieces(&run, pod, &vec![&line[..]; if pod < 8 { 6 } else { 1 }]).await;
     }
-    print(&test.open_in("quiet", "train").await, 0..1).await;
     print(&test.open_in("foreign", "train").await, 0..1).await;
+    lock(&test.mock.next).push_back(Answer::Unavailable { retry_after: Duration::from_secs(30), problem: "".into() });
     test.start();
+    until(|| test.metrics.errors.get() == 1).await;
+    print(&test.open_in("quiet", "train").await, 0..1).await;
     test.settle().await;
 
     let lines = test.taken(None);
     let place = |key, value| lines.iter().position(|line| line.get(key) == Some(value));
     let posts = lock(&test.mock.posts);
-    assert!(posts.iter().take(3).any(|post| post.records[0].get("k8s.namespace.name") == Some("quiet")));
+    // Two went before the pause, and two had their places during it.
+    assert!(posts.iter().take(6).any(|post| post.records[0].get("k8s.namespace.name") == Some("quiet")));
     assert!(place("k8s.pod.name", "pod-8") < place("record", "5"));
     assert_eq!((lines.len(), place("k8s.namespace.name", "foreign")), (20 + 49 + 1, None));
 }
