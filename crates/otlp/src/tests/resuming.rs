@@ -33,6 +33,25 @@ async fn a_stop_saves_the_cursor_of_what_was_just_sent() {
     assert_eq!(test.lines(), numbered(0..20));
 }
 
+#[tokio::test(start_paused = true)]
+async fn while_the_store_is_down_new_lines_go_on_and_stored_ones_wait() {
+    let test = Test::new();
+    let (current, behind) = (test.open("current").await, test.open("behind").await);
+    test.go_down();
+    print(&behind, 0..10).await;
+    commit(&behind).await;
+    test.settle().await;
+    let marker = test.folder.path().join("v1/.store");
+    std::fs::remove_file(&marker).unwrap();
+    test.come_back();
+    print(&current, 10..20).await;
+    test.settle().await;
+    assert_eq!((test.lines(), test.metrics.waiting_runs.get()), (numbered(10..20), 1));
+    std::fs::write(marker, "").unwrap();
+    test.settle().await;
+    assert_eq!((test.lines(), test.metrics.damaged.get()), (numbered((10..20).chain(0..10)), 0));
+}
+
 /// Lines 0 to 9 are in the store. The next ten were sent, and that is in the store too, but they went with the spool.
 async fn after_a_takeover() -> (Test, RunWriter) {
     let mut test = Test::new();
