@@ -26,6 +26,7 @@ mod ray_files;
 mod refusals;
 mod released;
 mod shards;
+mod sign_in;
 mod stores;
 mod stuck;
 mod viewer;

@@ -12,6 +12,7 @@ mod forwarding;
 mod janitor;
 mod metrics;
 mod neighbours;
+mod oidc;
 mod panics;
 mod patch;
 mod probes;
@@ -23,6 +24,7 @@ mod supervisor;
 #[cfg(test)]
 mod testing;
 mod tls;
+mod turns;
 mod unserved;
 mod watch;
 

@@ -67,18 +67,20 @@ fn a_routine_gap_is_a_limit_only_where_an_error_is_missing() {
 }
 
 #[test]
-fn only_a_timely_failure_changes_the_fingerprint() {
+fn only_a_timely_exit_or_the_end_of_a_try_changes_the_fingerprint() {
     let fingerprint = |more: &str| {
-        let run = story(&format!("1 a exit 1\n1 b | step 1\n{more}"));
+        let run = story(&format!("1 a exit 1\n1 b | step 1\n1 d | step 1\n{more}"));
         let case = run.facts();
         let mut diagnoser = Diagnoser::new(&case);
         diagnoser.narrow_to_first();
         diagnoser.fingerprint()
     };
-    for idle in ["2 b | step 2", "2 b exit 0", "5 a deleted", "5 c attempt 1\n6 c exit 1", "9000 b exit 1"] {
+    for idle in ["2 b | step 2", "9000 b exit 0", "5 a deleted", "5 c attempt 1\n6 c exit 1", "9000 b exit 1"] {
         assert_eq!(fingerprint(idle), fingerprint(""), "{idle}");
     }
-    assert_ne!(fingerprint("2 b exit 1"), fingerprint(""));
+    for news in ["2 b exit 1", "2 b exit 0", "9000 b exit 0\n9000 d exit 0"] {
+        assert_ne!(fingerprint(news), fingerprint(""), "{news}");
+    }
 }
 
 #[test]
@@ -137,4 +139,17 @@ fn the_first_line_says_whether_the_job_recovered() {
     assert!(first_line(Outcome::Succeeded, "").starts_with("Job j says that it succeeded, despite: "));
     assert!(first_line(Outcome::Active, "3 b attempt 1").starts_with("Job j has been retried, after: "));
     assert!(first_line(Outcome::Active, "").starts_with("Job j has not ended, and has not recovered from: "));
+}
+
+#[test]
+fn a_pod_that_exits_0_long_after_its_preemption_may_have_finished() {
+    for (exit, may_have_finished) in [(2, false), (25, true)] {
+        let attempts = story(&format!("1 a disrupted PreemptionByScheduler\n1 a deleted\n{exit} a exit 0")).attempts();
+        let said = summary("Job j", Outcome::Succeeded, None, &attempts);
+        assert!(
+            said.contains("(preempted on node node-a). In attempt 0, pod a was told to stop, and exited 0."),
+            "{said}"
+        );
+        assert_eq!(said.contains("may have finished its work"), may_have_finished, "{said}");
+    }
 }

@@ -12,10 +12,12 @@ use crate::alerts::Alerts;
 use crate::metrics::Metrics;
 use crate::neighbours::Neighbourhoods;
 use crate::shard::{Shard, foreign_shard};
+use crate::turns::Turns;
 use crate::watch::Feeds;
 
 pub struct Context {
     pub client: Client,
+    pub turns: Arc<Turns>,
     pub log_client: Client,
     pub feeds: Feeds,
     pub neighbourhoods: Neighbourhoods,
@@ -26,6 +28,8 @@ pub struct Context {
     pub agents: Option<Arc<Agents>>,
     /// Set if there is an Alertmanager.
     pub alerts: Option<Arc<Alerts>>,
+    /// Where people reach the viewer.
+    pub external_url: Option<url::Url>,
     pub cause_rules: logcollection_diagnosis::Rules,
     pub shard: Option<Arc<Shard>>,
     /// Cancelled once what the spool held has been taken up.

@@ -22,6 +22,7 @@ use crate::panics::{Panics, Task};
 use crate::patch::StatusPatch;
 use crate::retry_delay;
 use crate::shard::Shard;
+use crate::turns::Turns;
 
 const BETWEEN_WRITES: Duration = Duration::from_secs(2);
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -49,6 +50,7 @@ pub struct Reporter {
 impl Reporter {
     pub fn new(
         client: Client,
+        turns: Arc<Turns>,
         collection: Arc<LogCollection>,
         series: Series,
         shard: Option<Arc<Shard>>,
@@ -61,7 +63,11 @@ impl Reporter {
 
         let (mut guard, own_client) = (panics.guard(Task::Status), client.clone());
         let writing = async move {
-            while guard.catch(write_status(&own_client, &collection, &mut statuses, shard.as_deref())).await.is_none() {
+            while guard
+                .catch(write_status(&own_client, &turns, &collection, &mut statuses, shard.as_deref()))
+                .await
+                .is_none()
+            {
                 statuses.mark_changed();
                 guard.back_off().await;
             }
@@ -111,13 +117,14 @@ impl Reporter {
     }
 
     /// Gives each of the collection's alerts one Event.
-    pub fn announce_alerts(&mut self, alerts: &[Alert], now: Timestamp) {
+    pub fn announce_alerts(&mut self, alerts: &[Alert], viewer: Option<&url::Url>, now: Timestamp) {
         let is_fresh =
             |it: &&Alert| it.topic == Topic::Stuck || now.duration_since(it.since) < FAILURE_IS_ANNOUNCED_WITHIN;
         let earlier = std::mem::take(&mut self.announced);
         for alert in alerts.iter().filter(is_fresh) {
             let identity = events::identity(alert);
-            let queue = || self.events.try_send(Box::new((events::of_alert(alert), Some(identity.clone())))).is_ok();
+            let queue =
+                || self.events.try_send(Box::new((events::of_alert(alert, viewer), Some(identity.clone())))).is_ok();
             if earlier.contains(&identity) || queue() {
                 self.announced.insert(identity);
             }
@@ -127,6 +134,7 @@ impl Reporter {
 
 async fn write_status(
     client: &Client,
+    turns: &Turns,
     collection: &LogCollection,
     statuses: &mut watch::Receiver<LogCollectionStatus>,
     shard: Option<&Shard>,
@@ -136,8 +144,13 @@ async fn write_status(
             while shard.is_some_and(|shard| !shard.is_leading()) {
                 sleep(BETWEEN_WRITES).await;
             }
-            let status = statuses.borrow_and_update().clone();
-            match timeout(DEADLINE, Box::pin(StatusPatch::IfSameUid(&status).send(client, collection))).await {
+            let write = || {
+                let status = statuses.borrow_and_update().clone();
+                Box::pin(
+                    async move { timeout(DEADLINE, StatusPatch::IfSameUid(&status).send(client, collection)).await },
+                )
+            };
+            match turns.take(write).await {
                 Ok(Ok(())) => break,
                 Ok(Err(error)) if failures == 3 => {
                     tracing::warn!(%error, "cannot write status; still trying")

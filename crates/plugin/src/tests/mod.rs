@@ -35,7 +35,7 @@ use logcollection_archive::{
     StreamKey, StreamWriter,
 };
 use logcollection_query::{Problem, QueryService, Reason, Scope};
-use logcollection_server::{Action, Authorizer, Editor, Grant};
+use logcollection_server::{Action, Authorizer, Credential, Editor, Grant};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::sync::watch;
@@ -54,6 +54,11 @@ impl Printed {
     fn text(&self) -> &str {
         assert_eq!(self.status, ExitStatus::Clean, "{}", self.err);
         str::from_utf8(&self.out).unwrap()
+    }
+
+    fn without_store(self, store: &str) -> Self {
+        let Ok(text) = str::from_utf8(&self.out) else { return self };
+        Self { out: text.replace(&format!(" --store {store}"), "").into(), ..self }
     }
 
     /// One field of each row of `-o json`.
@@ -98,8 +103,8 @@ impl Write for Broken {
 struct Switch(Arc<AtomicBool>);
 
 impl Authorizer for Switch {
-    fn admit<'a>(&'a self, token: &'a str, _: &'a Scope) -> BoxFuture<'a, Result<Grant, Problem>> {
-        assert_eq!(token, "secret");
+    fn admit<'a>(&'a self, credential: &'a Credential, _: &'a Scope) -> BoxFuture<'a, Result<Grant, Problem>> {
+        assert!(*credential == Credential::Token("secret".into()));
         Box::pin(async {
             let grant =
                 self.0.load(Ordering::Relaxed).then(|| Grant { reader: "test".into(), only_namespace_uid: None });
@@ -108,7 +113,7 @@ impl Authorizer for Switch {
     }
 
     fn admit_edit<'a>(&'a self, token: &'a str, scope: &'a Scope, _: Action) -> BoxFuture<'a, Result<Grant, Problem>> {
-        self.admit(token, scope)
+        Box::pin(async { self.admit(&Credential::Token(token.into()), scope).await })
     }
 }
 
@@ -174,7 +179,7 @@ impl Fixture {
         let authorizer = Switch(is_allowed.clone());
         let listener = tokio::net::TcpListener::from_std(listener).unwrap();
         let editor = Some(Box::new(DirectEditor(archive_writer.clone())) as _);
-        tokio::spawn(logcollection_server::serve(listener, queries, authorizer, None, editor, read_memory));
+        tokio::spawn(logcollection_server::serve(listener, queries, authorizer, None, None, editor, read_memory));
         Self { folder, archive_writer, server, is_allowed, failed_requests }
     }
 
@@ -242,8 +247,10 @@ impl Fixture {
         panic!("{command}: {:?} but {:?}", self.directly(command).await, self.through_operator(command).await);
     }
 
+    /// Without the `--store` in a hint, which is all that may differ from the operator's answer.
     async fn directly(&self, command: &str) -> Printed {
-        plugin(&command.split(' ').chain(["--store", self.location().await, "-n", "ml"]).collect::<Vec<_>>()).await
+        let store = self.location().await;
+        plugin(&command.split(' ').chain(["--store", store, "-n", "ml"]).collect::<Vec<_>>()).await.without_store(store)
     }
 
     async fn through_operator(&self, command: &str) -> Printed {
