@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::{LINES, MARKED, Ui, choose, is_on_screen, line, point};
+use crate::harness::Stream;
 use crate::harness::browser::{Browser, CLICK, CONTROL, ENTER, ESCAPE, Engine, SHIFT};
-use crate::harness::plugin::Stream;
 use crate::harness::{Scenario, batch};
 
 /// The first restart prints the awkward lines. Every tenth of the numbered ones is blank, and the twentieth is long.
