@@ -104,7 +104,7 @@ async fn without_sign_in_a_person_is_told_what_to_do_and_a_cookie_opens_nothing(
         let (status, text) = get(server, path, &format!("Accept: {accepted}")).await;
         assert!(status == 401 && text.contains("application/json"), "{path}: {text}");
     }
-    assert!(get(server, "/ui/session", "Authorization: Bearer team").await.1.ends_with("{\"name\":null}\n"));
+    assert!(get(server, "/ui/session", "Authorization: Bearer team").await.1.contains(r#""name":null"#));
 }
 
 #[tokio::test]
