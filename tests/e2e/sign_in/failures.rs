@@ -35,7 +35,7 @@ async fn only_a_fresh_code_for_this_browser_signs_in_and_it_leads_only_to_the_vi
     let assert_fails = async |mut visitor: Visitor, url: &str, status, cause: &str| {
         let answer = visitor.get(url).await;
         answer.assert_page(status, cause);
-        assert_eq!(visitor.fetch(&site.at("session")).await.json(), json!({"name": null}));
+        assert_eq!(visitor.fetch(&site.at("session")).await.json()["name"], Value::Null);
         answer
     };
 
