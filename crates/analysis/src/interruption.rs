@@ -2,10 +2,9 @@
 
 use jiff::{SignedDuration, Timestamp};
 
+use crate::duties::Duty;
 use crate::{Container, PodEvent, PodRecord};
 
-/// The kubelet and Volcano may write their word just after the signal, and times are whole seconds.
-const WRITTEN_LATE: SignedDuration = SignedDuration::from_secs(2);
 /// For the signal to reach the container, and for the runtime to report its exit.
 const DELIVERY: SignedDuration = SignedDuration::from_secs(10);
 /// An exit that follows the signal this closely is hardly a coincidence.
@@ -100,11 +99,13 @@ impl PodRecord {
 
     /// When the last of its working containers exited. A helper that was stopped after that lost no work.
     pub(crate) fn work_ended(&self) -> Option<Timestamp> {
-        self.working_containers().filter_map(|container| self.end_of(container)?.finished_at).max()
+        let ends = self.working_containers().filter_map(|container| self.end_of(container)?.finished_at);
+        // Where it is open which of two does the work, the one that ran on may be the helper.
+        if self.own().main_container.is_some() { ends.max() } else { ends.min() }
     }
 
     pub(crate) fn working_containers(&self) -> impl Iterator<Item = &Container> {
-        self.pod.containers.iter().filter(|container| self.is_working(container))
+        self.pod.containers.iter().filter(|container| self.duty(container) == Some(Duty::Main))
     }
 
     fn was_disrupted_before(&self, ended: Option<Timestamp>) -> bool {
@@ -114,7 +115,7 @@ impl PodRecord {
         // Only the kubelet never marks a pod that has finished.
         let Some((time, ended)) = time.zip(ended) else { return by_kubelet };
         if by_kubelet {
-            return time.duration_since(ended) <= WRITTEN_LATE;
+            return time <= ended;
         }
         // An eviction can be given up after the condition is set, and the pod then runs to its end.
         let was_deleted = self.pod.deletion_started.is_some_and(|deleted| deleted <= ended);
@@ -128,7 +129,11 @@ impl PodRecord {
 
     fn way_of(&self, event: &PodEvent, ended: Option<Timestamp>) -> Option<Way> {
         let times = event.time.zip(ended);
-        if times.is_some_and(|(time, ended)| time.duration_since(ended) > WRITTEN_LATE) {
+        // A pod that outlived its grace period was not stopped, unless by a deletion that gave it longer.
+        let led_to_deletion =
+            |time| self.pod.deletion_started.is_some_and(|it| it.duration_since(time).abs() <= DELIVERY);
+        if times.is_some_and(|(time, ended)| time > ended || !(self.could_end_by(time, ended) || led_to_deletion(time)))
+        {
             return None;
         }
         let failed_probe = |container: &Container| {

@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 
 use serde_json::Value;
 
+use crate::duties::DEFAULT_CONTAINER;
 use crate::kinds::{KINDS, other};
 use crate::object_kind::is_name;
 use crate::{Kind, KindName, MalformedWorkload, ObjectKind, Owner, Workload};
@@ -67,7 +68,7 @@ fn all() -> impl Iterator<Item = &'static dyn Kind> {
 }
 
 pub(crate) fn reads_pod_key(key: &str) -> bool {
-    KINDS.iter().any(|kind| kind.pod_keys().contains(&key))
+    key == DEFAULT_CONTAINER || KINDS.iter().any(|kind| kind.pod_keys().contains(&key))
 }
 
 pub fn find_kind(kind: &str, api_version: Option<&str>) -> Result<&'static dyn Kind, UnknownKind> {

@@ -187,8 +187,8 @@ impl Workload {
 
     fn ending_by_parts(&self, parts: &[Arc<Self>]) -> Option<Ending<'static>> {
         let ended = parts.iter().filter(|part| part.outcome != Outcome::Active && !part.deleting);
-        let mut own = ended.filter(|part| part.owners.iter().any(|owner| owner.uid == self.uid));
-        own.find_map(|part| self.controller.ending_by_part(part))
+        let own = ended.filter(|part| part.owners.iter().any(|owner| owner.uid == self.uid));
+        self.controller.ending_by_parts(self, &Vec::from_iter(own.map(Arc::as_ref)))
     }
 
     fn named(&self, placement: Placement) -> Placement {
@@ -304,8 +304,13 @@ pub(crate) trait Controller: Debug + Send + Sync {
         None
     }
 
+    /// The same, where it may take several of them.
+    fn ending_by_parts(&self, _workload: &Workload, parts: &[&Workload]) -> Option<Ending<'static>> {
+        parts.iter().find_map(|part| self.ending_by_part(part))
+    }
+
     /// Reports where the workload's status and its pods disagree.
-    fn review(&self, _workload: &Workload, _pods: &[&PodRecord], _hearing: &mut FindingCollector) {}
+    fn review(&self, _workload: &Workload, _pods: &[&PodRecord], _collector: &mut FindingCollector) {}
 }
 
 /// Whether a failure, as `reason: message`, is what Argo or Tekton says of a run that someone stopped.

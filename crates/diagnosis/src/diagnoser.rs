@@ -146,8 +146,7 @@ impl<'a> Diagnoser<'a> {
 /// Streams know every exit, but only of the containers that are collected. The record knows the latest of all.
 fn units<'a>(record: &'a PodRecord, run: &'a RunFacts<'a>, logs: &[usize]) -> Vec<ContainerRun<'a>> {
     let (pod, placement) = (&record.pod, &record.placement);
-    let first_regular = pod.containers_of(ContainerKind::Regular).next().map(|container| container.name.as_str());
-    let main = placement.main_container.as_deref().or(first_regular).unwrap_or_default();
+    let main = placement.main_container.as_deref().or_else(|| record.main_container()).unwrap_or_default();
     let blank = |container: &'a str, restart| {
         let is_main = container == main && !placement.daemon && !placement.shut_down;
         ContainerRun { record, container, restart, exit: None, log: None, failed: false, is_main, status_failure: None }

@@ -23,6 +23,11 @@ pub(crate) fn shorten(message: &str) -> String {
     }
 }
 
+/// Whether a failure with this cause is an interruption that the program answered by exiting 0.
+pub fn exited_when_told(cause: &str, exit_code: Option<i32>) -> bool {
+    exit_code == Some(0) && [EVICTED, PREEMPTED].iter().any(|it| it.name == cause)
+}
+
 impl Headline {
     pub fn of(attempt: &Attempt, failure: &Failure) -> Self {
         let quoted = failure.message.as_deref().map(shorten);
@@ -45,7 +50,7 @@ impl Headline {
             Some(Certainty::NearTie) => format!("{subject} was among the first to fail, in a near tie."),
             Some(Certainty::Suspect) => format!("the suspect is {subject}."),
             Some(Certainty::NoEvidence) => format!("{subject} is the first on record."),
-            _ if failure.exit_code == Some(0) && [EVICTED, PREEMPTED].iter().any(|it| it.name == failure.cause) => {
+            _ if exited_when_told(&failure.cause, failure.exit_code) => {
                 format!("{subject} was told to stop, and exited 0.")
             }
             Some(Certainty::Clear) | None => format!("{subject} failed first."),

@@ -8,6 +8,7 @@
 
 pub mod ansi;
 mod causes;
+mod complaints;
 mod death;
 mod diagnoser;
 pub mod diff;
@@ -36,6 +37,7 @@ mod victims;
 pub use causes::{InvalidRules, Rules};
 pub use diagnoser::Diagnoser;
 pub use evidence::LogEvidence;
+pub use headline::exited_when_told;
 pub use history::{OtherRun, UsualErrors, name_bad_nodes};
 pub use kind::line_kind;
 pub use line::{Line, Ranks, rank_of};

@@ -68,6 +68,15 @@ impl Line {
         Self { record, time, text, is_redrawn: bytes.trim_ascii_end().contains(&b'\r') }
     }
 
+    pub fn is_blank(&self) -> bool {
+        self.text.trim().is_empty()
+    }
+
+    /// Whether it grew over time, as a bar or a row of dots does.
+    pub fn is_gradual(&self) -> bool {
+        self.is_redrawn || self.text.contains("....") || self.text.starts_with("..")
+    }
+
     pub(crate) fn parsed(&self) -> ParsedLine<'_> {
         let mut parsed = ParsedLine { rank: None, process: None, body: self.text.trim_end() };
         let any_number = |found: &regex::bytes::Captures| found.iter().skip(1).find_map(number);

@@ -7,37 +7,28 @@ use jiff::{SignedDuration, Timestamp};
 use logcollection_analysis::{Mark, name_pods};
 use regex::bytes::Regex;
 
-use crate::errors::{Level, level};
+use crate::complaints::{COMPLAINT_LASTS, Complaint, Complaints};
 use crate::line::without_time;
 use crate::{Line, Ranks, line_kind, name_ranks, pattern};
 
 /// Lines are told apart by this much of their start.
 const MAX_TEXT_BYTES: usize = 200;
-/// The lines of one warning or traceback come together.
-const COMPLAINT_LASTS: SignedDuration = SignedDuration::from_secs(1);
 
 static STEP: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?i)(?:\b|_)(?:step|iter|iteration|batch)['"]?[ :=#\[]{1,12}(\d{1,18})"#));
 static EPOCH: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?i)\b(?:epoch|round)['"]?[ :=#\[]{1,12}(\d{1,18})"#));
 static FRACTION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?:^|[ \[(=])(\d{1,18})(?: */ *| of )(\d{1,18})(?:$|[^\d/])"));
-/// `Waiting: 12` is the length of a queue.
-static WAITS: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"(?i)\b(?:retry(?:ing)?|reconnecting)\b|\bwaiting(?:$|[^\w:="']|: \D)"#));
-static COMPLAINT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(concat!(
-        r"(?i:\b(?:timed out|unable to|cannot|can't|could not|failed to|refused",
-        r"|not ready|unreachable|stuck|stalled)\b|^\W*(?:warn(?:ing)?|error)\b)|NCCL WARN|^Traceback |^[\w.]+(?:Error|Exception)\b",
-    ))
-});
 
 fn number(regex: &Regex, text: &str, group: usize) -> Option<u64> {
     str::from_utf8(regex.captures_iter(text.as_bytes()).last()?.get(group)?.as_bytes()).ok()?.parse().ok()
 }
 
 /// Reads one stream's lines, in order.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct ProgressReader {
+    complaints: Complaints,
+    epoch: Option<u64>,
     step: Option<u64>,
     done: Option<u64>,
     /// When the complaint began that indented lines may still belong to.
@@ -45,32 +36,33 @@ pub struct ProgressReader {
 }
 
 impl ProgressReader {
-    /// `None` for a blank line, a warning, an error, or word that the program waits or tries again.
+    /// `None` for a blank line, or a warning, an error, a wait or a retry that has no news.
     pub fn read(&mut self, line: &Line) -> Option<Mark> {
         let body = line.parsed().body;
-        let text = without_time(body);
-        let text = &text[..text.floor_char_boundary(MAX_TEXT_BYTES)];
+        let whole = without_time(body);
+        let text = &whole[..whole.floor_char_boundary(MAX_TEXT_BYTES)];
         if text.trim().is_empty() {
             return None;
         }
-        let step = number(&STEP, text, 1).or_else(|| number(&EPOCH, text, 1));
+        let (step, epoch) = (number(&STEP, text, 1), number(&EPOCH, text, 1));
         let (done, total) = (number(&FRACTION, text, 1), number(&FRACTION, text, 2));
-        let (waits, rises) =
-            (WAITS.is_match(text.as_bytes()), |new: Option<u64>, old: Option<u64>| new > old && old.is_some());
-        // Some programs report their progress as warnings. A count of tries is none.
-        let advances = rises(step, self.step) || (rises(done, self.done) && !waits && !text.contains("ttempt"));
-        (self.step, self.done) = (step.or(self.step), done.or(self.done));
-        let is_graded = level(body).is_some_and(|level| level != Level::Info);
+        let complaint = Complaint::of(body, text);
+        let has_news = complaint.is_some_and(|complaint| self.complaints.has_news(complaint, whole, line.time));
+        let rises = |new: Option<u64>, old: Option<u64>| new > old && old.is_some();
+        let counts_tries = complaint == Some(Complaint::Wait) || text.contains("ttempt");
+        let advances =
+            has_news || rises(step, self.step) || rises(epoch, self.epoch) || (rises(done, self.done) && !counts_tries);
+        (self.step, self.epoch, self.done) = (step.or(self.step), epoch.or(self.epoch), done.or(self.done));
         let continued = self.complaint.filter(|began| line.time.duration_since(*began) < COMPLAINT_LASTS);
         self.complaint = match advances {
-            false if waits || is_graded || COMPLAINT.is_match(text.as_bytes()) => Some(line.time),
+            false if complaint.is_some() => Some(line.time),
             false if text.starts_with([' ', '\t']) && !text.contains("%|") => continued,
             _ => None,
         };
         self.complaint.is_none().then(|| Mark {
             time: line.time,
             kind: crc32fast::hash(line_kind(text).as_bytes()),
-            count: step.or(done),
+            count: epoch.map(|epoch| epoch.rotate_left(32) ^ step.or(done).unwrap_or(0)).or(step).or(done),
             is_last: (done.is_some() && done == total) || text.contains("100%"),
             is_bar: line.is_redrawn,
         })

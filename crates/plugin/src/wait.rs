@@ -48,7 +48,8 @@ pub async fn run(location: Location, args: Args, console: &mut Console<'_>) -> R
     };
     let target = ended?;
     let RunRow { kind, name, outcome, .. } = &target.run;
-    if *outcome == Outcome::Succeeded && args.output.format.is_table() {
+    let false_success = target.run.false_success();
+    if *outcome == Outcome::Succeeded && false_success.is_none() && args.output.format.is_table() {
         return Ok(writeln!(console.out, "{kind} {name} succeeded.")?);
     }
     let selector = StreamSelector { workload: None, ..target.select(&StreamSelector::default()) };
@@ -60,7 +61,14 @@ pub async fn run(location: Location, args: Args, console: &mut Console<'_>) -> R
         }
         Err(problem) => console.notice(format_args!("{kind} {name} has ended as {outcome}, but: {problem}")),
     }
+    if let Some(finding) = false_success {
+        console.notice(format_args!(
+            "{kind} {name} says that it succeeded, but that is in doubt: {}.",
+            finding.describe()
+        ));
+    }
     console.conclude(match outcome {
+        Outcome::Succeeded if false_success.is_some() => ExitStatus::Findings,
         Outcome::Succeeded => ExitStatus::Clean,
         Outcome::Failed => ExitStatus::Findings,
         Outcome::Active | Outcome::Deleted => ExitStatus::Failed,
@@ -85,6 +93,9 @@ impl Waiter<'_> {
             let RunRow { outcome, stuck, released, .. } = &target.run;
             self.state = match stuck {
                 Some(stuck) => format!("it is stuck: {}", stuck.message),
+                None if let Some(finding) = target.run.stale_status() => {
+                    format!("its status is stale: {}", finding.describe())
+                }
                 None if *outcome == Outcome::Active => "it has not ended".into(),
                 None => format!("it has ended as {outcome}, but is not all stored"),
             };

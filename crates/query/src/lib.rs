@@ -6,6 +6,7 @@
 //! Internal to LogCollection's programs; this crate's items may change in any release.
 
 mod completion;
+mod doubts;
 mod event;
 mod excerpt;
 mod executor;

@@ -70,8 +70,10 @@ impl Why {
         let (run, summary) = (format!("{} {}", self.run.kind, self.run.name), &self.summary);
         let failures = Vec::from_iter(self.attempts.iter().filter_map(|attempt| attempt.first_failure.as_ref()));
         let Some(StuckRow { reason, message, pods, .. }) = &self.stuck else {
-            if self.suspended {
-                let rest = if failures.is_empty() { String::new() } else { format!(" {summary}") };
+            let rest = if failures.is_empty() { String::new() } else { format!(" {summary}") };
+            if let Some(finding) = self.run.stale_status() {
+                self.summary = format!("{run} has a stale status: {}.{rest}", finding.describe());
+            } else if self.suspended {
                 self.summary = format!("{run} is suspended, by a person or by a queue such as Kueue's.{rest}");
             }
             return;

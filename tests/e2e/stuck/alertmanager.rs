@@ -124,7 +124,8 @@ async fn each_run_is_one_message_through_an_outage_and_restarts() {
     test.release("resume");
     test.create(batch::job("second", test.script(FAILS))).await;
     operator.start().await;
-    alertmanager.message(&title("hung is no longer stuck")).await;
+    let resolved = alertmanager.message(&title("hung was stuck, and has resumed or ended")).await;
+    assert!(resolved["text"].as_str().unwrap().contains("`kubectl logcollection why job/hung "), "{resolved}");
     let quoted = alertmanager.message(&title("second failed")).await;
     assert!(quoted["text"].as_str().unwrap().contains("`KeyError: '&lt;!channel&gt; 'label''`"), "{quoted}");
     assert_eq!((alertmanager.titles().len(), notes(&test, "RunFailed", 2).await.len()), (4, 2));

@@ -1,5 +1,7 @@
 //! Decides whether a silence or a blockage has lasted too long.
 
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 use logcollection_api::{StuckAfter, StuckReason};
 
@@ -57,7 +59,27 @@ impl StallJudge<'_> {
                 || (work.unplaced().next().is_none() && !blockages.iter().any(|other| other.job == work.job()))
         };
         let stalls = works.iter().filter(is_whole).filter_map(|it| Some((self.silence(it)?, Some(it.work.key))));
-        stalls.min_by_key(|(stall, _)| (self.reported != Some(stall), stall.since))
+        stalls
+            .min_by_key(|(stall, _)| (self.reported != Some(stall), stall.since))
+            .or_else(|| Some((works.iter().find_map(|watched| self.lingering(watched))?, None)))
+    }
+
+    /// The work has ended, and only helpers keep its pods from ending.
+    fn lingering(&self, Watched { work, is_read, .. }: &Watched) -> Option<Stall> {
+        let helpers = work.lingering_helpers();
+        let since = helpers.iter().filter_map(|(record, _)| record.work_ended()).chain(work.last_change()).max()?;
+        let is_sure = *is_read || self.reported.is_some_and(|stall| stall.since == since);
+        if helpers.is_empty()
+            || !is_sure
+            || self.now.duration_since(since) < self.given_limit().unwrap_or(LEAST_SILENCE)
+        {
+            return None;
+        }
+        let pods = Vec::from_iter(BTreeSet::from_iter(helpers.iter().map(|(record, _)| record.pod.name.clone())));
+        let names = Vec::from_iter(BTreeSet::from_iter(helpers.iter().map(|(_, helper)| helper.name.as_str())));
+        let noun = if names.len() == 1 { "sidecar" } else { "sidecars" };
+        let state = format!("{} kept running by the {noun} {}", name_pods(&pods), names.join(" and "));
+        Some(Stall::new(StuckReason::Silent, since, pods, state, "the main container has ended"))
     }
 
     /// Whether anything has lasted long enough for `usual` to matter.

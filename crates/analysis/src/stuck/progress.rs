@@ -16,7 +16,7 @@ pub struct Mark {
     pub time: Timestamp,
     /// The same for lines that differ only in their numbers.
     pub kind: u32,
-    /// The step, epoch or item that it counts.
+    /// Differs for each step, epoch or item that it counts.
     pub count: Option<u64>,
     /// Its count is complete, as in `10/10`.
     pub is_last: bool,
@@ -34,6 +34,8 @@ pub struct Sample {
     pub first_output: Option<Timestamp>,
     /// A line is unfinished. containerd passes such a line on in pieces of 16 KiB.
     pub is_in_line: bool,
+    /// An init container that has ended drew a bar.
+    pub had_bar: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -67,6 +69,9 @@ impl Progress {
     pub fn see(&mut self, sample: &Sample, changed: Option<Timestamp>, now: Timestamp) {
         let (before, was_in_line) = (self.last, self.is_in_line);
         (self.first_output, self.is_in_line) = (sample.first_output, sample.is_in_line);
+        if sample.had_bar {
+            self.learn_hold(None);
+        }
         // Time before the last start may have been spent waiting for a node.
         let mut previous = self.last_progress().max(changed).max(sample.unread_until);
         for (mark, number) in sample.marks.iter().zip(1..) {

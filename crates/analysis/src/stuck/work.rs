@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 
+use crate::duties::Duty;
 use crate::{Container, ContainerKind, PodPhase, PodRecord};
 
 /// Argo reserves these names in a step's pod.
@@ -47,7 +48,7 @@ pub fn is_executor(record: &PodRecord, container: &str) -> bool {
 fn does_work(record: &PodRecord, container: &Container) -> bool {
     !record.placement.daemon
         && !is_executor(record, &container.name)
-        && (container.kind == ContainerKind::Init || record.is_working(container))
+        && (container.kind == ContainerKind::Init || record.duty(container).is_some_and(|duty| duty != Duty::Helper))
 }
 
 impl<'a> Work<'a> {
@@ -105,6 +106,31 @@ impl<'a> Work<'a> {
     pub fn has_succeeded(&self) -> bool {
         let ends = self.containers().filter_map(|(_, container)| container.termination());
         ends.max_by_key(|end| end.finished_at).is_some_and(|end| !end.is_failure())
+    }
+
+    /// The helpers that keep a pod running whose own work has ended for good.
+    ///
+    /// A pipeline's controller stops its steps' sidecars itself, and a pod that has yet to start may need them.
+    pub(super) fn lingering_helpers(&self) -> Vec<(&'a PodRecord, &'a Container)> {
+        let present = || self.pods.iter().copied().filter(|record| !record.is_leaving());
+        if self.is_under_way() || present().any(|record| is_step(record) || record.pod.phase == PodPhase::Pending) {
+            return Vec::new();
+        }
+        let is_done = |record: &PodRecord| {
+            let mut working = record.pod.containers.iter().filter(|container| does_work(record, container));
+            record.work_ended().is_some() && working.all(|it| it.termination().is_some() && !it.may_restart)
+        };
+        let live = Vec::from_iter(present().filter(|it| it.pod.phase == PodPhase::Running && !it.only_serves()));
+        if !live.iter().copied().all(is_done) {
+            return Vec::new();
+        }
+        let helpers = live.into_iter().flat_map(|record| {
+            let running = Vec::from_iter(record.pod.containers_of(ContainerKind::Regular).filter(|it| it.is_running()));
+            // Any other container may be finishing up, as by uploading the results.
+            let are_helpers = running.iter().all(|container| record.is_known_helper(container));
+            running.into_iter().filter(move |_| are_helpers).map(move |container| (record, container))
+        });
+        helpers.collect()
     }
 
     /// The first pod that failed beside those which still run, and that nothing has replaced; and when it did.

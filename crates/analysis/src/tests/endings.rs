@@ -480,3 +480,39 @@ fn only_the_reason_says_that_a_pipeline_was_cancelled() {
         assert_eq!(crate::is_deliberate_stop(failure), expected, "{failure}");
     }
 }
+
+#[test]
+fn a_work_queue_that_was_scaled_down_waits_for_its_last_pod() {
+    let queue = job(None, json!({"parallelism": 2}), json!({"active": 1, "succeeded": 2}));
+    let done = ["a", "b", "c"].map(|uid| pod_in("main", "0").in_job(uid, None));
+    sound(&queue, &[]);
+    sound(&queue, &done[..2]);
+    stale(&queue, &done);
+}
+
+#[test]
+fn restarts_in_place_count_though_the_last_exit_is_forgotten() {
+    let job = indexed(json!({"backoffLimit": 1, "template": {"spec": {"restartPolicy": "OnFailure"}}}));
+    let mut pods = indexes(&["running"], 0);
+    pods[0].0["status"]["containerStatuses"][0]["restartCount"] = json!(2);
+    assert_eq!(reasons(&job, &pods, LATE), [WorkloadActiveButFinished]);
+}
+
+#[test]
+fn a_job_set_is_judged_by_its_jobs_once_their_pods_are_gone() {
+    let is_stale = |set: &Value, jobs: &[(&str, &str)]| {
+        let jobs = jobs.iter().map(|(name, condition)| {
+            let end = json!({"conditions": [{"type": condition, "status": "True", "lastTransitionTime": at(10)}]});
+            let job = status(&child_of(set, "batch/v1", "Job", name), end);
+            merged(job, json!({"metadata": {"uid": name}}))
+        });
+        !check(&Vec::from_iter(jobs.chain([set.clone()])), at(LATE)).unwrap().is_empty()
+    };
+    let (set, failed) = (job_set(), [("set-node-0", "Failed")]);
+    let done = [("set-leader-0", "Complete"), ("set-node-0", "Complete")];
+    let restarting = spec(&set, json!({"failurePolicy": {"maxRestarts": 1}}));
+    assert!(is_stale(&set, &done) && is_stale(&set, &failed));
+    assert!(is_stale(&spec(&set, json!({"successPolicy": {"operator": "Any"}})), &done[..1]));
+    assert!(!is_stale(&set, &done[..1]) && !is_stale(&restarting, &failed));
+    assert!(!is_stale(&status(&restarting, json!({"restarts": 1})), &failed));
+}

@@ -39,7 +39,7 @@ fn work_that_was_stopped_is_no_success() {
         (vec![marked(done().ended("main", 500), DRAIN, 5).deleted_at(5).0], "evicted"),
         (vec![done().disrupted().deleted_at(5).0], "evicted"),
         (vec![marked(done(), "PreemptionByScheduler", 9).deleted_at(9).0], "preempted"),
-        (vec![marked(done(), KUBELET, 11).0], "stopped by the kubelet"),
+        (vec![marked(done(), KUBELET, 10).0], "stopped by the kubelet"),
         (vec![done().reason("Terminated").0], "stopped by the kubelet"),
         (vec![done().0, event("Evict", "", 9)], "evicted"),
         (vec![done().0, event("Preempted", "", 9)], "preempted"),
@@ -90,6 +90,9 @@ fn a_pod_that_had_finished_first_or_only_served_is_not_reported() {
         ("drained later", vec![marked(done(), DRAIN, 11).deleted_at(11).0]),
         ("seen finished in the same second", vec![done().0, marked(done(), DRAIN, 10).deleted_at(10).0]),
         ("its node shut down later", vec![marked(done(), KUBELET, 60).reason("Terminated").0]),
+        ("the kubelet's mark came just after", vec![marked(done(), KUBELET, 11).0]),
+        ("an Event came just after", vec![done().0, event("Evict", "", 11)]),
+        ("it outlived an Event by far", vec![done().ended("main", 900).0, event("Evict", "", 9)]),
         ("an Event came later", vec![done().0, event("Evicted", "", 60)]),
         ("the eviction was given up", vec![marked(done().ended("main", 100), DRAIN, 5).0]),
         ("and it was cleaned up later", vec![marked(done().ended("main", 100), DRAIN, 5).deleted_at(200).0]),
@@ -135,4 +138,28 @@ fn a_final_phase_that_changes_is_reported_until_it_is_restored() {
 fn saved_namesakes_without_uids_are_not_one_pod() {
     let pods = [pod("Failed", "main=1"), pod("Running", "main=running").created(20)];
     assert_eq!(reasons(&pods.map(|pod| pod.with(json!({"metadata": {"uid": null}})).0)), NONE);
+}
+
+#[test]
+fn the_main_container_is_known_by_its_annotation_its_name_or_its_place() {
+    // The containers, the default one, the one that had finished before the drain, and whether work was lost.
+    let cases = [
+        ("chess-agent=0 prepare=0", None, "prepare", true),
+        ("prepare=0 fit=0", None, "prepare", true),
+        ("linkerd-proxy=0 fit=0", None, "linkerd-proxy", true),
+        ("seed=0 fit=0", Some("fit"), "seed", true),
+        ("fit=0 cache=0", Some("gone"), "cache", true),
+        ("fit=0 cache=0", None, "fit", false),
+        ("cache=0 main=0", None, "main", false),
+        ("cache=0 fit=0", Some("fit"), "fit", false),
+        ("postgres=0 chess-agent=0", None, "chess-agent", false),
+        ("backup-agent=0 fit=0", None, "fit", false),
+    ];
+    for (containers, default, finished, is_lost) in cases {
+        let mut pod = marked(pod("Succeeded", containers).ended(finished, 5), DRAIN, 9).deleted_at(9);
+        if let Some(name) = default {
+            pod = pod.with(json!({"metadata": {"annotations": {"kubectl.kubernetes.io/default-container": name}}}));
+        }
+        assert_eq!(reasons(&[pod.0]) == [SucceededAfterEviction], is_lost, "{containers}");
+    }
 }

@@ -5,6 +5,7 @@ mod chains;
 mod files;
 mod history;
 mod ordering;
+mod progress;
 mod recorded;
 mod rules;
 mod survival;

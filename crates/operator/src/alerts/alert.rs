@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use logcollection_api::{FailureClass, FirstFailure};
 use logcollection_archive::{FailureNotice, RunId, RunSummary};
+use logcollection_diagnosis::exited_when_told;
 use logcollection_server::viewer_page;
 use url::Url;
 
@@ -112,10 +113,12 @@ fn failure(class: FailureClass, run: &RunSummary) -> String {
             run.info.stuck.as_ref().map(|stall| format!(" It had been stuck: {}.", stall.describe_timelessly()));
         return format!("failed ({class}){how}.{}", stall.unwrap_or_default());
     };
+    let was_told = cause.as_ref().is_some_and(|cause| exited_when_told(cause, *exit_code));
     let cause = cause.as_ref().filter(|cause| *cause != class.as_str()).map(|cause| format!(": {cause}"));
     let who = rank.map_or("Pod".into(), |rank| format!("Rank {rank} in pod"));
     let node = node.as_ref().map(|node| format!(" on node {node}"));
     let exit = exit_code.map(|code| format!(", with exit code {code}"));
     let [cause, node, exit] = [cause, node, exit].map(Option::unwrap_or_default);
-    format!("failed ({class}{cause}). {who} {pod}{node} failed first{exit}.")
+    let how = if was_told { "was told to stop, and exited 0".into() } else { format!("failed first{exit}") };
+    format!("failed ({class}{cause}). {who} {pod}{node} {how}.")
 }

@@ -90,3 +90,11 @@ fn a_stuck_run_is_resolved_until_that_has_been_heard_and_can_be_stuck_again() {
     outbox.forget(&collection);
     assert!(outbox.due(minute(500)).is_empty());
 }
+
+#[test]
+fn a_pod_that_exited_0_when_it_was_evicted_is_not_said_to_have_failed_first() {
+    let mut run = failed(Some(FailureClass::Infrastructure), None);
+    let cause = Some("Evicted".into());
+    run.first_failure = Some(FirstFailure { pod: "p".into(), cause, exit_code: Some(0), ..Default::default() });
+    assert!(alerts(&run, 0)[0].verdict.ends_with("Pod p was told to stop, and exited 0."));
+}

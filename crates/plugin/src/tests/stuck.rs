@@ -331,6 +331,7 @@ async fn chatter_and_repeated_complaints_are_no_progress() {
             job.print_in("p0", "istio-proxy", &format!("step {}\n", job.now));
         };
         assert_eq!(job.pass_with(HOUR, chatter).await, Some(10 * MINUTE), "{complaint}");
+        assert_eq!(job.words(), "pod p0 printing only warnings or retries for 1h, at step 40");
         job.restart_operator();
         assert_eq!(job.pass_with(MINUTE, chatter).await, Some(30), "{complaint}");
     }
@@ -538,6 +539,7 @@ async fn why_tells_of_the_silence_before_a_deadline() {
         (20, true, "Got SIGTERM", false),
         (50 * MINUTE, false, "Got SIGTERM", false),
         (50 * MINUTE, true, "\r 1%|   |\r 9%|#  |Got SIGTERM", false),
+        (50 * MINUTE, true, "........Got SIGTERM", false),
     ];
     for (silence, reports, last_words, expected) in cases {
         let store = Fixture::new();
@@ -555,5 +557,87 @@ async fn why_tells_of_the_silence_before_a_deadline() {
         let why: Value = serde_json::from_slice(&store.plugin("why train -o json").await.out).unwrap();
         let says = why["summary"].as_str().unwrap().ends_with("It had been stuck: pod p0 silent for 50m, at step 4.");
         assert_eq!((says, why["stuck"]["reason"] == "Silent"), (expected, expected), "{why:#}");
+    }
+}
+
+fn impatient(store: &Fixture) -> Job<'_> {
+    Job { after: StuckAfter::For(Duration::from_secs(60)), ..Job::new(store, 0) }
+}
+
+#[tokio::test]
+async fn what_comes_out_at_the_kill_takes_back_a_reported_silence() {
+    for (last_words, stands) in [("Got SIGTERM\n", true), ("\r 1%|   |\r 9%|#  |\n", false), ("ooooo", false)] {
+        let store = Fixture::new();
+        let mut job = impatient(&store);
+        job.start("p0", rank(0), &["main"]);
+        job.train(2 * MINUTE).await;
+        assert!(job.pass(5 * MINUTE).await.is_some());
+        job.print_in("p0", "main", last_words);
+        let statuses = [exited(143, job.now)];
+        job.set("p0", rank(0), json!({"phase": "Failed", "reason": "DeadlineExceeded", "containerStatuses": statuses}));
+        job.assess().await;
+        job.run.record(Fact::Run(RunInfo { outcome: Outcome::Failed, ..job.run.facts().run.clone() }));
+        assert_eq!(store.through_operator("why train").await.text().contains("had been stuck"), stands, "{last_words}");
+        let circumstances = Circumstances { after: job.after, now: at(job.now), blockages: Vec::new(), can_read: true };
+        assert_eq!(job.detector.assess(&job.run.snapshot(), circumstances).await.unwrap().was_mistaken, !stands);
+    }
+}
+
+#[tokio::test]
+async fn a_word_in_its_name_does_not_make_the_working_container_a_helper() {
+    for containers in [["chess-agent", "postgres"], ["cache", "chess-agent"], ["envoy", "chess-agent"]] {
+        let store = Fixture::new();
+        let mut job = impatient(&store);
+        job.start("p0", rank(0), &containers);
+        containers.iter().for_each(|container| job.print_in("p0", container, "ready\n"));
+        let play = |job: &Job| job.print_in("p0", "chess-agent", &format!("won game {}\n", job.now));
+        assert_eq!(job.pass_with(5 * MINUTE, play).await, None, "{containers:?}");
+        assert_eq!(job.pass(5 * MINUTE).await, Some(MINUTE), "{containers:?}");
+    }
+    let store = Fixture::new();
+    let mut job = impatient(&store);
+    job.start("p0", rank(0), &["main", "gpu-monitor"]);
+    job.train(2 * MINUTE).await;
+    assert_eq!(job.pass_with(5 * MINUTE, |job| job.print_in("p0", "gpu-monitor", "scraped\n")).await, Some(MINUTE));
+}
+
+#[tokio::test]
+async fn a_bar_in_an_init_container_that_was_never_seen_running_is_remembered() {
+    let store = Fixture::new();
+    let mut job = impatient(&store);
+    job.start("p0", rank(0), &["main"]);
+    let (pod, pod_uid, container) = ("p0".into(), "p0".into(), "pull".into());
+    let (key, facts) = (
+        StreamKey::of_container("p0", "pull", "pull"),
+        StreamFacts { pod, pod_uid, container, ..StreamFacts::default() },
+    );
+    job.run.record(Fact::Stream { key: key.clone(), value: Some(Arc::new(facts)) });
+    write(job.run.stream(&key), &[(0, &format!("{QUICK_BAR}\n"))]);
+    let init = json!({"name": "pull", "state": {"terminated": {"exitCode": 0, "finishedAt": at(0)}}});
+    let status =
+        json!({"phase": "Running", "initContainerStatuses": [init], "containerStatuses": [running("main", 0)]});
+    job.set("p0", rank(0), status);
+    job.print("p0", "Starting");
+    assert_eq!(job.pass(2 * HOUR).await, Some(HOUR));
+}
+
+#[tokio::test]
+async fn a_sidecar_that_outlives_the_main_container_is_named() {
+    let cases = [(rank(0), "envoy", Some(10 * MINUTE)), (rank(0), "uploader", None), (step("fit"), "envoy", None)];
+    for (placement, other, expected) in cases {
+        let store = Fixture::new();
+        let mut job = Job::new(&store, 0);
+        job.start("p0", placement.clone(), &["main", other]);
+        let object = json!({
+            "metadata": {"name": "p0", "uid": "p0"},
+            "spec": {"restartPolicy": "Never", "containers": [{"name": "main"}, {"name": other}]},
+            "status": {"phase": "Running", "containerStatuses": [exited(0, 0), running(other, 0)]},
+        });
+        let pod = Pod::from(&serde_json::from_value::<k8s_openapi::api::core::v1::Pod>(object).unwrap());
+        job.run.record(Fact::Pod(Arc::new(PodRecord::new(pod, placement, at(0)))));
+        assert_eq!(job.pass_with(12 * MINUTE, |job| job.print_in("p0", other, "busy\n")).await, expected, "{other}");
+        if expected.is_some() {
+            assert_eq!(job.words(), "pod p0 kept running by the sidecar envoy for 12m; the main container has ended");
+        }
     }
 }

@@ -1,5 +1,8 @@
 //! `wait`.
 
+use logcollection_analysis::Finding;
+use logcollection_api::{InconsistencyReason, Severity};
+
 use super::*;
 
 fn end(run: &RunWriter, outcome: Outcome) {
@@ -40,4 +43,49 @@ async fn it_waits_for_the_run_to_appear_and_for_its_last_lines() {
     assert!(tokio::time::timeout(pause, &mut waiting).await.is_err());
     write(live, &[(2, "last\n")]);
     assert_eq!(waiting.await.text(), "Job train succeeded.\n");
+}
+
+fn find(run: &RunWriter, reason: InconsistencyReason, severity: Severity) {
+    let finding = Finding {
+        reason,
+        severity,
+        pod: None,
+        pod_uid: None,
+        pod_phase: None,
+        containers: Vec::new(),
+        message: "Something is off.".into(),
+        first_seen: at(0),
+        settled: true,
+    };
+    run.record(Fact::Finding { key: finding.key(), value: Some(Arc::new(finding)) });
+}
+
+#[tokio::test]
+async fn a_false_success_fails_with_its_reason() {
+    let cases = [
+        (InconsistencyReason::SucceededAfterEviction, Severity::Error, ExitStatus::Findings),
+        (InconsistencyReason::StepSucceededButPodFailed, Severity::Error, ExitStatus::Findings),
+        (InconsistencyReason::SucceededAfterEviction, Severity::Warning, ExitStatus::Clean),
+        (InconsistencyReason::SidecarIgnored, Severity::Error, ExitStatus::Clean),
+    ];
+    for (reason, severity, status) in cases {
+        let store = Fixture::new();
+        let run = store.run("a", 1);
+        find(&run, reason, severity);
+        end(&run, Outcome::Succeeded);
+        store.finish(run).await;
+        let waited = store.through_operator("wait a").await;
+        assert_eq!((waited.err.contains(reason.as_str()), waited.status), (status == ExitStatus::Findings, status));
+    }
+}
+
+#[tokio::test]
+async fn a_stale_status_is_named_by_why_and_by_a_timeout() {
+    let store = Fixture::new();
+    let run = store.run("a", 1);
+    find(&run, InconsistencyReason::WorkloadActiveButFinished, Severity::Error);
+    let words = "Something is off (WorkloadActiveButFinished)";
+    assert!(store.through_operator("why a").await.text().starts_with(&format!("Job a has a stale status: {words}.")));
+    let late = store.through_operator("wait a --timeout 1s").await;
+    assert!(late.failure().contains(&format!("its status is stale: {words}")), "{}", late.err);
 }

@@ -8,7 +8,7 @@ use logcollection_api::{Outcome, StuckAfter};
 use logcollection_archive::{Archive, Run, RunFilter, Stream};
 
 use super::sampler::{Sampler, running_streams};
-use super::silence;
+use super::{hindsight, silence};
 use crate::Problem;
 
 /// The series' good runs are looked for among the collection's newest, so that it costs the same however many there are.
@@ -30,6 +30,8 @@ pub struct Assessment {
     /// For a silence that has not been reported yet: the streams that it rests on.
     pub silent_streams: Vec<Stream>,
     pub paces: Box<[Pace]>,
+    /// The run has ended, and what came out at its end shows that the reported silence was none.
+    pub was_mistaken: bool,
 }
 
 pub struct StuckDetector {
@@ -71,18 +73,24 @@ impl StuckDetector {
         let usual = self.usual.as_ref().map_or(&[][..], |(_, usual)| usual);
         let found = StallJudge { usual, ..judge }.judge(&watched, &blockages);
         let (stall, silent_streams) = match found {
-            Some((stall, Some(key))) if reported != Some(&stall) => {
-                let streams = streams.remove(key).unwrap_or_default().0;
-                (Some(silence::describe(&self.archive, run, &streams, stall).await?), streams)
+            Some((stall, Some(key))) => {
+                let (streams, is_new) = (streams.remove(key).unwrap_or_default().0, reported != Some(&stall));
+                let stall = if is_new { silence::describe(&self.archive, run, &streams, stall).await? } else { stall };
+                let stall = silence::note_complaints(&self.archive, run, &streams, stall, now).await?;
+                (Some(stall), if is_new { streams } else { Vec::new() })
             }
-            Some((stall, _)) => (Some(stall), Vec::new()),
+            Some((stall, None)) => (Some(stall), Vec::new()),
             None if after == StuckAfter::Never || works.iter().any(Work::is_under_way) => (None, Vec::new()),
             // Its pods were stopped, perhaps by a deadline, and `why` is to tell what came before.
             None => {
                 (info.stuck.as_deref().cloned().map(|it| Stall { until: it.until.or(Some(now)), ..it }), Vec::new())
             }
         };
-        Ok(Assessment { stall, silent_streams, paces })
+        let was_mistaken = match info.stuck.as_deref().filter(|_| info.outcome != Outcome::Active) {
+            Some(stall) => hindsight::was_held_back(&self.archive, run, stall).await?,
+            None => false,
+        };
+        Ok(Assessment { stall, silent_streams, paces, was_mistaken })
     }
 
     /// Returns its pace, unless it neither runs nor ran at the last sample.
@@ -106,7 +114,9 @@ impl StuckDetector {
             let has_looped = run.info().paces.iter().any(|pace| pace.step == work.step() && pace.has_looped);
             (Sampler::default(), Progress::resume(has_looped, reported.map(|stall| stall.since)))
         });
+        let had_bar = sampler.finds_init_bar(&self.archive, run, work).await?;
         let mut sample = sampler.sample(&self.archive, run, streams).await?;
+        sample.had_bar = had_bar;
         // It takes a line of progress to end a stall, and not just more warnings than can be read.
         sample.unread_until.take_if(|_| reported.is_some() && sample.marks.is_empty());
         progress.see(&sample, work.last_change(), now);

@@ -6,7 +6,7 @@ use logcollection_api::{Outcome, StuckReason};
 use logcollection_archive::{Archive, Run, Stream};
 use logcollection_diagnosis::{Line, ProgressReader};
 
-use super::silence::{describe, lines_until};
+use super::silence::{describe, lines_until, note_complaints};
 use crate::Problem;
 use crate::excerpt::ExcerptReader;
 
@@ -31,12 +31,54 @@ pub(crate) async fn explain(archive: &Archive, run: &Run) -> Result<Option<Stall
     }
     let lasted = |stall: &&Stall| stall.until.zip(info.ended).is_none_or(|(a, b)| b.duration_since(a) < TIME_TO_END);
     let mut found = info.stuck.as_deref().filter(lasted).cloned();
+    if let Some(stall) = &found
+        && was_held_back(archive, run, stall).await?
+    {
+        return Ok(None);
+    }
     let mut stopped = Vec::from_iter(works(&pods).into_iter().filter_map(|work| Some((stop_of(&work)?, work))));
     stopped.sort_by_key(|(stop, _)| std::cmp::Reverse(*stop));
     if let Some((stop, work)) = stopped.first().filter(|_| has_timed_out && found.is_none()) {
         found = silence_before(archive, run, work, *stop).await?;
     }
     Ok(found)
+}
+
+/// Whether a bar or a row of dots that the runtime had held back through a reported silence came out at its end.
+pub(super) async fn was_held_back(archive: &Archive, run: &Run, stall: &Stall) -> Result<bool, Problem> {
+    if stall.reason != StuckReason::Silent {
+        return Ok(false);
+    }
+    let mut streams = Vec::new();
+    for work in works(&run.facts().pod_records()) {
+        for (record, container) in work.containers().filter(|(record, _)| stall.pods.contains(&record.pod.name)) {
+            if container.termination().and_then(|end| end.finished_at).is_none_or(|ended| ended > stall.since) {
+                streams.extend(last_stream(run, record, container).filter(|it| it.latest > Some(stall.since)));
+            }
+        }
+    }
+    for stream in streams.iter().take(MAX_STREAMS) {
+        let excerpts = ExcerptReader { archive, run, stream };
+        // A line whose pieces had been arriving, and then stopped, was rightly reported.
+        let last_seen = lines_until(excerpts, stall.since).await?.1.last().map(|line| line.record);
+        let lines = excerpts.tail(LAST_RECORDS, LAST_BYTES).await?.lines;
+        let mut unseen = lines.iter().filter(|line| Some(line.record) > last_seen).peekable();
+        let is_unfinished = stream.is_in_line && unseen.peek().is_some();
+        // `Waiting....` on a line of its own is a complaint, however many dots it has.
+        if is_unfinished || unseen.any(|line| line.is_redrawn || (line.is_gradual() && is_progress(line))) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn is_progress(line: &Line) -> bool {
+    ProgressReader::default().read(line).is_some()
+}
+
+fn last_stream(run: &Run, record: &PodRecord, container: &Container) -> Option<Stream> {
+    let (key, _) = run.facts().streams_of(&record.pod.uid, &container.name).max_by_key(|(_, it)| it.restart)?;
+    run.stream(key)
 }
 
 /// What keeps a pod of a live run from starting, for however short a time.
@@ -73,8 +115,7 @@ async fn silence_before(
         let Some(own) = stopped_at(record, container).filter(|own| last_stop.duration_since(*own) < TIME_TO_END) else {
             continue;
         };
-        let last_run = run.facts().streams_of(&record.pod.uid, &container.name).max_by_key(|(_, it)| it.restart);
-        let Some(stream) = last_run.and_then(|(key, _)| run.stream(key)) else { return Ok(None) };
+        let Some(stream) = last_stream(run, record, container) else { return Ok(None) };
         stop = stop.min(own);
         streams.push(stream);
     }
@@ -87,11 +128,15 @@ async fn silence_before(
     for stream in streams.iter().take(MAX_STREAMS) {
         let excerpts = ExcerptReader { archive, run, stream };
         let (_, lines) = lines_until(excerpts, stop).await?;
-        // What a runtime has held back of a bar comes out at the exit, or with the time at which the bar began.
+        // What a runtime has held back of a bar or of dots comes out at the exit, or with the time at which the bar began.
         let last_lines = excerpts.tail(LAST_RECORDS, LAST_BYTES).await?.lines;
         let mut since_the_stop = last_lines.iter().filter(|line| line.time > stop).chain(lines.last());
         let is_unfinished = |line: &Line| ProgressReader::default().read(line).is_none_or(|mark| !mark.is_last);
-        if since_the_stop.any(|line| line.is_redrawn && (line.time > stop || is_unfinished(line))) {
+        let may_have_grown = |line: &Line| match line.time > stop {
+            true => line.is_gradual(),
+            false => line.is_redrawn && is_unfinished(line),
+        };
+        if stream.is_in_line || since_the_stop.any(may_have_grown) {
             return Ok(None);
         }
         let mut reader = ProgressReader::default();
@@ -109,5 +154,6 @@ async fn silence_before(
     let pods = Vec::from_iter(std::collections::BTreeSet::from_iter(streams.iter().map(|it| it.facts.pod.clone())));
     let state = format!("{} silent", name_pods(&pods));
     let stall = Stall { until: Some(stop), ..Stall::new(StuckReason::Silent, since, pods, state, "") };
-    describe(archive, run, &streams, stall).await.map(Some)
+    let stall = describe(archive, run, &streams, stall).await?;
+    note_complaints(archive, run, &streams, stall, stop).await.map(Some)
 }

@@ -1,9 +1,9 @@
 //! Reads just enough of a work's new lines to know when it last made progress.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
-use logcollection_analysis::{Mark, Sample, Work};
+use logcollection_analysis::{ContainerKind, Mark, Sample, Work};
 use logcollection_archive::{Archive, Run, Stream, StreamKey};
 use logcollection_diagnosis::ProgressReader;
 
@@ -16,6 +16,9 @@ const MAX_RECORDS: u64 = 20_000;
 const MAX_STREAM_BYTES: u64 = 4 << 20;
 /// Of all of a work's streams, in one sample.
 const MAX_SAMPLE_RECORDS: u64 = 100_000;
+const INIT_STREAMS_PER_SAMPLE: usize = 8;
+const INIT_RECORDS: u64 = 2000;
+const INIT_BYTES: u64 = 1 << 20;
 
 /// The stream of each running container that does the work, and whether all of them are being read.
 pub(super) fn running_streams(run: &Run, work: &Work) -> (Vec<Stream>, bool) {
@@ -30,19 +33,47 @@ pub(super) fn running_streams(run: &Run, work: &Work) -> (Vec<Stream>, bool) {
     (streams, has_all)
 }
 
+pub(super) fn may_only_help(run: &Run, stream: &Stream) -> bool {
+    run.facts().pods.get(&stream.facts.pod_uid).is_some_and(|record| record.may_only_help(&stream.facts.container))
+}
+
 #[derive(Default)]
 pub(super) struct Sampler {
     /// How many records each stream had at the last sample.
     positions: HashMap<StreamKey, (u64, ProgressReader)>,
+    /// The init containers' streams that have been searched for a bar.
+    searched: HashSet<StreamKey>,
+    /// A container that surely works has counted its steps.
+    has_counted: bool,
 }
 
 impl Sampler {
+    /// Whether an init container that has ended since drew a bar. One may come and go between two samples.
+    pub async fn finds_init_bar(&mut self, archive: &Archive, run: &Run, work: &Work<'_>) -> Result<bool, Problem> {
+        let mut unread = Vec::new();
+        for (record, init) in work.containers().filter(|(_, it)| it.kind == ContainerKind::Init && !it.is_running()) {
+            let keys = run.facts().streams_of(&record.pod.uid, &init.name).map(|(key, _)| key);
+            let streams = keys.filter(|key| !self.searched.contains(*key)).filter_map(|key| run.stream(key));
+            unread.extend(streams.filter(|stream| stream.state != logcollection_api::StreamState::Live));
+        }
+        unread.truncate(INIT_STREAMS_PER_SAMPLE);
+        let mut has_bar = false;
+        for stream in &unread {
+            let tail = ExcerptReader { archive, run, stream }.tail(INIT_RECORDS, INIT_BYTES).await?;
+            has_bar |= tail.lines.iter().any(|line| line.is_redrawn);
+        }
+        self.searched.extend(unread.into_iter().map(|stream| stream.key));
+        Ok(has_bar)
+    }
+
     /// If it fails, the next sample covers the same lines.
     pub async fn sample(&mut self, archive: &Archive, run: &Run, streams: &[Stream]) -> Result<Sample, Problem> {
-        let known = |stream: &Stream| self.positions.get(&stream.key).copied().unwrap_or_default();
-        let new_records = |stream: &Stream| run.records(&stream.key).saturating_sub(known(stream).0);
+        let known = |stream: &Stream| self.positions.get(&stream.key).cloned().unwrap_or_default();
+        let new_records = |stream: &Stream| {
+            run.records(&stream.key).saturating_sub(self.positions.get(&stream.key).map_or(0, |(start, _)| *start))
+        };
         let mut grown = Vec::from_iter(streams.iter().filter(|stream| new_records(stream) > 0));
-        grown.sort_by_cached_key(|stream| std::cmp::Reverse(new_records(stream)));
+        grown.sort_by_cached_key(|stream| (may_only_help(run, stream), std::cmp::Reverse(new_records(stream))));
         let mut sample = Sample {
             first_output: streams.iter().filter_map(|stream| stream.earliest).min(),
             is_in_line: streams.iter().any(|stream| stream.is_in_line),
@@ -51,15 +82,22 @@ impl Sampler {
         let mut positions = HashMap::<_, _>::from_iter(
             streams.iter().map(|stream| (stream.key.clone(), (run.records(&stream.key), known(stream).1))),
         );
-        let (mut newest, mut budget) = (None, MAX_SAMPLE_RECORDS);
+        let (mut newest, mut budget, mut has_counted) = (None, MAX_SAMPLE_RECORDS, self.has_counted);
         for stream in grown {
             if stream.latest <= newest {
                 continue;
             }
             let (excerpts, (start, reader)) = (ExcerptReader { archive, run, stream }, known(stream));
-            let mut read = read_marks(excerpts, start, GLANCE_RECORDS.min(budget), reader).await?;
+            let mut read = read_marks(excerpts, start, GLANCE_RECORDS.min(budget), reader.clone()).await?;
             if read.marks.is_empty() && read.unread_until.is_some() {
                 read = read_marks(excerpts, start, MAX_RECORDS.min(budget), reader).await?;
+            }
+            if !may_only_help(run, stream) {
+                has_counted |= read.marks.iter().any(|mark| mark.count.is_some());
+            } else if has_counted {
+                // The work is done elsewhere, so this is chatter unless it counts steps too.
+                read.marks.retain(|mark| mark.count.is_some());
+                read.unread_until = None;
             }
             budget = budget.saturating_sub(read.records);
             newest = newest.max(read.marks.last().map(|mark| mark.time));
@@ -70,7 +108,7 @@ impl Sampler {
             positions.entry(stream.key.clone()).and_modify(|(_, reader)| *reader = read.reader);
         }
         sample.marks.sort_by_key(|mark| mark.time);
-        self.positions = positions;
+        (self.positions, self.has_counted) = (positions, has_counted);
         Ok(sample)
     }
 }

@@ -1,4 +1,4 @@
-//! Puts the ranks that have fallen silent in the place of their pods.
+//! Puts the ranks that have fallen silent in the place of their pods, and tells a silence from a stream of warnings.
 
 use jiff::Timestamp;
 use logcollection_analysis::Stall;
@@ -6,10 +6,12 @@ use logcollection_api::StuckReason;
 use logcollection_archive::{Archive, Run, Seek, Stream};
 use logcollection_diagnosis::{LastWords, Line, Ranks};
 
+use super::sampler::may_only_help;
 use crate::Problem;
 use crate::excerpt::ExcerptReader;
 
 const MAX_STREAMS: usize = 2048;
+const MAX_COMPLAINERS: usize = 8;
 const RECORDS: u64 = 200;
 const BYTES: u64 = 1 << 20;
 
@@ -19,6 +21,40 @@ pub(super) async fn lines_until(excerpts: ExcerptReader<'_>, time: Timestamp) ->
     let end = excerpts.archive.locate(excerpts.run, &excerpts.stream.key, Seek::Time(just_after)).await?;
     let excerpt = excerpts.read(end.saturating_sub(RECORDS)..end, BYTES).await?;
     Ok((excerpt.from, excerpt.lines))
+}
+
+/// Whether lines still came in the second half of a stall. None of them was progress, so they were complaints.
+async fn complains(
+    archive: &Archive,
+    run: &Run,
+    streams: &[Stream],
+    since: Timestamp,
+    end: Timestamp,
+) -> Result<bool, Problem> {
+    let halfway = since.checked_add(end.duration_since(since) / 2).unwrap_or(end);
+    for stream in streams.iter().filter(|it| it.latest > Some(halfway) && !may_only_help(run, it)).take(MAX_COMPLAINERS)
+    {
+        let (_, lines) = lines_until(ExcerptReader { archive, run, stream }, end).await?;
+        if lines.iter().any(|line| line.time > halfway && !line.is_blank()) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Corrects a stall that is called a silence, if warnings are being printed.
+pub(super) async fn note_complaints(
+    archive: &Archive,
+    run: &Run,
+    streams: &[Stream],
+    stall: Stall,
+    end: Timestamp,
+) -> Result<Stall, Problem> {
+    let Some(who) = stall.state.strip_suffix(" silent") else { return Ok(stall) };
+    if !complains(archive, run, streams, stall.since, end).await? {
+        return Ok(stall);
+    }
+    Ok(Stall { state: format!("{who} printing only warnings or retries"), may_be_bar: false, ..stall })
 }
 
 pub(super) async fn describe(

@@ -97,7 +97,8 @@ impl Limits {
         let restarted = Vec::from_iter(containers.filter(|container| container.restart_count > 0));
         let restarts = restarted.iter().fold(0, |sum: u32, container| sum.saturating_add(container.restart_count));
         // A restart is counted as its run starts, which is before the end of a run that now waits.
-        let times = restarted.iter().filter_map(|it| it.started_at().or(it.last_termination.as_ref()?.finished_at));
+        let times =
+            restarted.iter().filter_map(|it| it.started_at().or_else(|| it.last_termination.as_ref()?.finished_at));
         let time = times.max().filter(|_| restarts >= limit)?;
         Some(Ending::stated("its containers have restarted as often as its backoffLimit allows", Some(time)))
     }

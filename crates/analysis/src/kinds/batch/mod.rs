@@ -46,7 +46,10 @@ impl Kind for Jobs {
             decided: verdict.map(|verdict| verdict["lastTransitionTime"].time()),
             completed: completion_time(object),
             completions: spec["completions"].count(),
-            counts_live_pods: ["active", "terminating"].iter().any(|field| status[field].count() > Some(0)),
+            live: ["active", "terminating"]
+                .iter()
+                .filter_map(|field| status[field].count())
+                .fold(0, u32::saturating_add) as usize,
             active: spec["suspend"] != true && inactive.iter().all(|name| true_condition(object, name).is_none()),
             width: spec["parallelism"].count().unwrap_or(1).min(spec["completions"].count().unwrap_or(u32::MAX)),
             limits: Limits::of(object),
@@ -66,7 +69,8 @@ struct Job {
     completed: Option<Timestamp>,
     /// Without it, the first success ends the Job once its other pods have ended too.
     completions: Option<u32>,
-    counts_live_pods: bool,
+    /// How many pods it counts as active or terminating.
+    live: usize,
     /// How many pods it starts with.
     width: u32,
     limits: Limits,
@@ -135,7 +139,7 @@ impl Controller for Job {
             return None;
         }
         let all_stopped = pods.iter().all(|it| it.pod.phase.is_finished() || it.sighting != Sighting::Present);
-        let is_idle = all_stopped && !self.counts_live_pods;
+        let is_idle = all_stopped && self.live == 0;
         if let Some(time) = self.decided {
             let ending = Ending::counted("its result is decided and its pods have stopped", pods);
             return is_idle.then(|| Ending { time: ending.time.max(time), ..ending });
@@ -146,7 +150,12 @@ impl Controller for Job {
         let succeeded = Vec::from_iter(pods.iter().copied().filter(|record| record.stays_succeeded()));
         let wanted = self.completions.unwrap_or(self.width);
         let done = self.succeeded.max(completions(&succeeded, wanted));
-        let is_complete = done > 0 && (done >= wanted as usize || (self.completions.is_none() && is_idle));
+        // A work queue can be scaled down, so it is done only once every pod that it counts as live is seen to have ended.
+        let finished = pods.iter().filter(|record| record.pod.phase.is_finished()).count();
+        let uncounted = finished.saturating_sub(self.succeeded.saturating_add(self.failed));
+        let has_all = done >= wanted as usize;
+        let is_complete = done > 0
+            && if self.completions.is_some() { has_all } else { is_idle || (has_all && uncounted >= self.live) };
         let complete =
             (is_complete && all_stopped).then(|| Ending::counted("every pod that it needs has succeeded", pods));
         complete.or(Ending::by_completion_time(self.completed))

@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use logcollection_api::Outcome;
 use serde_json::Value;
 
 use super::{JOB_INDEX, ROLE};
-use crate::PodRecord;
 use crate::ending::Ending;
 use crate::json::{Lenient, true_condition};
 use crate::kinds::batch::{Limits, completions};
+use crate::{PodRecord, Workload};
 
 const TRAINER: &str = "node";
+const COMPLETED: &str = "the Jobs that decide its success have completed";
+const FAILED: &str = "one of its Jobs has failed and no restart is left";
 
 #[derive(Debug, Default)]
 pub(in crate::kinds) struct Plan {
@@ -121,16 +124,32 @@ impl Plan {
             !deciding.is_empty() && deciding.iter().all(|role| role.complete_jobs(pods) >= jobs(role))
         };
         if has_succeeded && (!self.is_partial || pods.iter().all(|record| record.pod.phase.is_finished())) {
-            return Some(Ending::counted("the Jobs that decide its success have completed", pods));
+            return Some(Ending::counted(COMPLETED, pods));
         }
         self.roles.iter().find_map(|role| self.failure_of(role, pods))
+    }
+
+    /// `jobs` are those of its latest restart that have ended, each with its role. They outlast their pods.
+    pub(super) fn ending_by_jobs(&self, jobs: &[(&str, &Workload)]) -> Option<Ending<'static>> {
+        let ends = |role: &Role, outcome: Outcome| {
+            let own = jobs.iter().filter(|(name, job)| *name == role.name && job.outcome == outcome);
+            Vec::from_iter(own.map(|(_, job)| job.ended))
+        };
+        let first_failure = self.roles.iter().flat_map(|role| ends(role, Outcome::Failed)).min();
+        if let Some(time) = first_failure.filter(|_| self.is_last_try) {
+            return Some(Ending::stated(FAILED, time));
+        }
+        let deciding = || self.roles.iter().filter(|role| role.decides && role.jobs > 0);
+        let is_complete = |role: &Role| ends(role, Outcome::Succeeded).len() >= role.jobs as usize;
+        let last_success = deciding().flat_map(|role| ends(role, Outcome::Succeeded)).max()?;
+        (self.any_decides || deciding().all(is_complete)).then(|| Ending::stated(COMPLETED, last_success))
     }
 
     fn failure_of<'a>(&self, role: &Role, pods: &[&'a PodRecord]) -> Option<Ending<'a>> {
         if self.is_last_try {
             let by_pods = role.pods(pods, |_| true).iter().find_map(|job| role.limits.failure(job));
             let ending = by_pods.or((role.failed > 0).then(|| Ending::stated("", None)))?;
-            return Some(Ending { fact: "one of its Jobs has failed and no restart is left", ..ending });
+            return Some(Ending { fact: FAILED, ..ending });
         }
         // The update that counts a failed Job also ends or restarts the JobSet, and a restart deletes the pods.
         let failed = role.pods(pods, PodRecord::stays_failed).concat();

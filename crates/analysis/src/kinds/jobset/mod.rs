@@ -68,6 +68,12 @@ fn restarts(pod: &Pod) -> u32 {
     pod.number(RESTART).unwrap_or(0).saturating_add(pod.number(JOB_RESTART).unwrap_or(0))
 }
 
+/// A Job is named `SET-ROLE-INDEX`, which must do where a saved one lacks its labels.
+fn role_of<'a>(job: &'a Workload, set: &Workload) -> Option<&'a str> {
+    let by_name = || Some(job.name.strip_prefix(set.name.as_str())?.strip_prefix('-')?.rsplit_once('-')?.0);
+    job.labels.get(ROLE).map(String::as_str).or_else(by_name)
+}
+
 impl JobSet {
     /// What a JobSet and a TrainJob say alike.
     pub fn of(object: &Value, plan: Plan) -> Self {
@@ -118,9 +124,15 @@ impl Controller for JobSet {
         self.plan.ending(&Vec::from_iter(current))
     }
 
-    /// A TrainJob copies the end of its JobSet.
-    fn ending_by_part(&self, part: &Workload) -> Option<Ending<'static>> {
-        (part.kind().name() == JobSets.resource().kind).then(|| Ending::stated("its JobSet has ended", part.ended))
+    /// A TrainJob copies the end of its JobSet, and a JobSet goes by the Jobs of its latest restart.
+    fn ending_by_parts(&self, workload: &Workload, parts: &[&Workload]) -> Option<Ending<'static>> {
+        if let Some(set) = parts.iter().find(|part| part.kind().name() == JobSets.resource().kind) {
+            return Some(Ending::stated("its JobSet has ended", set.ended));
+        }
+        let latest = self.restarts?;
+        let restart = |job: &Workload| job.labels.get(RESTART).and_then(|it| it.parse::<u32>().ok()).unwrap_or(0);
+        let current = parts.iter().copied().filter(|job| restart(job) >= latest);
+        self.plan.ending_by_jobs(&Vec::from_iter(current.filter_map(|job| Some((role_of(job, workload)?, job)))))
     }
 
     fn unseen_pods(&self, workload: &Workload, known: &[&PodRecord]) -> Vec<UnseenPod> {

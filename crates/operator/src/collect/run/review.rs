@@ -38,8 +38,8 @@ impl TrackedRun {
         // A child that was just found has its pods taken in first.
         let findings = if is_due && self.is_synced(scope) { self.review(scope) } else { Vec::new() };
         self.diagnoser.tick(&self.writer, scope.analyzers, self.reviews);
-        self.classify_failure(scope);
         self.watch_progress(scope);
+        self.classify_failure(scope);
         self.record_info(scope);
         findings
     }
@@ -48,7 +48,10 @@ impl TrackedRun {
     fn classify_failure(&self, scope: Scope) {
         let (info, now) = (self.writer.facts().run.clone(), scope.now);
         let Some(notice) = info.notice.as_deref().copied().filter(|notice| notice.class.is_none()) else { return };
-        if (self.diagnoser.is_busy() || info.awaits_pods) && now.duration_since(notice.time) < WAIT_FOR_CLASS {
+        let awaits_last_look = info.stuck.is_some() && self.monitor.due().is_some();
+        if (self.diagnoser.is_busy() || info.awaits_pods || awaits_last_look)
+            && now.duration_since(notice.time) < WAIT_FOR_CLASS
+        {
             return;
         }
         let diagnosis = self.writer.facts().diagnosis.clone();

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1 as core;
 use kube::api::{Api, LogParams};
 use logcollection_analysis::{Blockage, PodRecord, Refusal, Stall, Warning, blockages};
-use logcollection_api::{Outcome, StuckAfter, StuckReason};
+use logcollection_api::{Outcome, StreamState, StuckAfter, StuckReason};
 use logcollection_archive::{Fact, RunInfo, Stream};
 use logcollection_ingest::Trouble;
 use logcollection_query::{Assessment, Circumstances, StuckDetector};
@@ -73,8 +73,14 @@ impl TrackedRun {
         }
         let later = scope.now.checked_add(interval(after)).ok();
         if !is_live(&info) {
+            // A bar that was held back comes with the last lines, and then the failure is no hang.
+            let decides_class = info.stuck.is_some() && info.notice.as_ref().is_some_and(|it| it.class.is_none());
+            if decides_class && self.writer.snapshot().streams().iter().any(|it| it.state == StreamState::Live) {
+                self.monitor.next = scope.now.checked_add(SHORTEST_INTERVAL).ok();
+                return;
+            }
             // One last look learns from the silence that came before the end.
-            if self.monitor.next.take().is_some() && self.monitor.detector.is_some() {
+            if self.monitor.next.take().is_some() && (self.monitor.detector.is_some() || decides_class) {
                 self.assess(scope);
             }
             self.monitor.detector = None;
@@ -86,7 +92,7 @@ impl TrackedRun {
         }
     }
 
-    fn record_assessment(&self, Assessment { stall, paces, .. }: Assessment) {
+    fn record_assessment(&self, Assessment { stall, paces, was_mistaken, .. }: Assessment) {
         let info = self.writer.facts().run.clone();
         // The kubelet words the same trouble in turns, such as ErrImagePull and ImagePullBackOff.
         let is_same = |(new, old): (&Stall, &Stall)| {
@@ -94,7 +100,9 @@ impl TrackedRun {
         };
         let stands = !is_live(&info) || stall.as_ref().zip(info.stall()).is_some_and(is_same);
         let mut updated = RunInfo { paces, ..info.clone() };
-        if !stands {
+        if was_mistaken {
+            updated.stuck = None;
+        } else if !stands {
             updated.stuck = stall.map(Box::new);
         }
         match (info.stall(), updated.stall()) {

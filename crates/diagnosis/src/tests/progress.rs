@@ -1,0 +1,66 @@
+//! Which repeated lines are progress.
+
+use std::collections::HashSet;
+
+use super::at;
+use crate::{Line, ProgressReader};
+
+/// The line is printed every five seconds, with a rising number for each `@`. Returns what each mark counts.
+fn marks(line: &str) -> Vec<Option<u64>> {
+    let mut reader = ProgressReader::default();
+    let lines = (11..21).map(|number| Line::new(0, at(number * 5), line.replace('@', &number.to_string()).as_bytes()));
+    lines.filter_map(|line| reader.read(&line)).map(|mark| mark.count).collect()
+}
+
+#[test]
+fn a_word_that_names_a_figure_is_no_complaint() {
+    for line in
+        ["read @00 events, 2 failed to decode", "sent chunk-@ retry: 0", "queue: 4 busy, 9 waiting", "error: 0.3@"]
+    {
+        assert_eq!(marks(line).len(), 10, "{line}");
+    }
+}
+
+#[test]
+fn a_complaint_with_news_is_progress_from_its_second_time() {
+    let lines = [
+        "WARNING:etl:copied @000 rows in 5s",
+        "WARN skipping image-@.png: cannot decode",
+        "Waiting for workers, @ of 90 shards done",
+        "stored object @ after retry 1",
+        r#"{"level":"warn","ts":17000000@.5,"msg":"slow","offset":@}"#,
+    ];
+    for line in lines {
+        assert_eq!(marks(line).len(), 9, "{line}");
+    }
+}
+
+#[test]
+fn warnings_that_each_name_something_new_are_progress() {
+    let mut reader = ProgressReader::default();
+    let lines = (0..).zip(["ant", "bee", "cat", "dog", "ant"]);
+    let lines = lines.map(|(time, name)| Line::new(0, at(time), format!("WARNING no label for {name}").as_bytes()));
+    assert_eq!(Vec::from_iter(lines.map(|line| reader.read(&line).is_some())), [false, false, true, true, false]);
+}
+
+#[test]
+fn times_and_tries_are_no_news() {
+    let lines = [
+        "WARNING the store is slow",
+        "2026-01-01 10:00:@,1@ WARNING no heartbeat for @0 seconds",
+        "W0101 10:00:@.000@ 1@ client.go:40] dial 10.0.0.1:400@: connection refused",
+        "Still waiting for the lock (1m@s elapsed)",
+        "upload failed, retry @ of 99 in 0.@s",
+        "Waiting for the database... @",
+        "could not connect after @ attempts",
+        r#"{"level":"warn","ts":17000000@.5,"msg":"no leader","retry_count":@,"elapsed_ms":@00}"#,
+    ];
+    for line in lines {
+        assert_eq!(marks(line), [], "{line}");
+    }
+}
+
+#[test]
+fn a_constant_step_does_not_hide_a_rising_epoch() {
+    assert_eq!(HashSet::<_>::from_iter(marks("epoch @ step 50 loss 0.2")).len(), 10);
+}
