@@ -92,7 +92,10 @@ impl PodRecord {
         // A status's reason has no time, so a condition that has one overrules it.
         let by_reason = || {
             let way = Way::named(self.pod.reason.as_deref().filter(|_| !self.pod.disrupted)?)?;
-            Some(Interruption { way, delay: None })
+            // A stop ends all containers together, so one that ran on for long shows that the work had ended before.
+            let was_outlived =
+                ended.zip(self.pod.last_change()).is_some_and(|(own, last)| !self.could_end_by(own, last));
+            (!was_outlived).then_some(Interruption { way, delay: None })
         };
         by_condition().or_else(by_event).or_else(by_reason)
     }

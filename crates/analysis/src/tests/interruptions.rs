@@ -100,6 +100,10 @@ fn a_pod_that_had_finished_first_or_only_served_is_not_reported() {
         ("a helper's probe", vec![done().0, event("Killing", "Container proxy failed liveness probe", 9)]),
         ("only the executor still ran", vec![saving.0, workflow(&[])]),
         ("only a proxy still ran", vec![drained(pod("Succeeded", "main=0 istio-proxy=0").ended("main", 5)).0]),
+        (
+            "a deadline ended only a proxy",
+            vec![pod("Succeeded", "main=0 envoy=0").ended("envoy", 900).reason("DeadlineExceeded").0],
+        ),
         ("a server", vec![drained(done()).policy("Always").0]),
         ("a Ray worker", vec![labelled("ray.io/node-type", "worker")]),
         ("a Spark executor", vec![labelled("spark-role", "executor")]),
