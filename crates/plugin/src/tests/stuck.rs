@@ -631,10 +631,11 @@ async fn a_sidecar_that_outlives_the_main_container_is_named() {
         let object = json!({
             "metadata": {"name": "p0", "uid": "p0"},
             "spec": {"restartPolicy": "Never", "containers": [{"name": "main"}, {"name": other}]},
-            "status": {"phase": "Running", "containerStatuses": [exited(0, 0), running(other, 0)]},
+            "status": {"phase": "Running", "containerStatuses": [exited(0, 30), running(other, 0)]},
         });
         let pod = Pod::from(&serde_json::from_value::<k8s_openapi::api::core::v1::Pod>(object).unwrap());
-        job.run.record(Fact::Pod(Arc::new(PodRecord::new(pod, placement, at(0)))));
+        job.run.record(Fact::Pod(Arc::new(PodRecord::new(pod, placement, at(30)))));
+        job.now = 30;
         assert_eq!(job.pass_with(12 * MINUTE, |job| job.print_in("p0", other, "busy\n")).await, expected, "{other}");
         if expected.is_some() {
             assert_eq!(job.words(), "pod p0 kept running by the sidecar envoy for 12m; the main container has ended");
