@@ -28,7 +28,7 @@ PRINT_CRD := $(CARGO) run --quiet --locked --example crd
 build:
 	$(CARGO) build $(WORKSPACE) --bins --examples
 
-test: check-cluster test-unit test-e2e test-nodes
+test: check-cluster test-unit test-dist test-e2e test-nodes
 
 test-unit:
 	$(CARGO) test $(WORKSPACE)
@@ -46,7 +46,7 @@ test-nodes: check-cluster build
 		--show-output multi_node::$(E2E)
 
 # --all-targets leaves out the end-to-end tests, as plain `cargo test` does.
-lint:
+lint: lint-release
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy $(WORKSPACE) --all-targets -- -D warnings
 	$(CARGO) clippy $(WORKSPACE) --test e2e -- -D warnings
@@ -83,3 +83,5 @@ bench: check-cluster
 
 check-cluster:
 	@$(CLUSTER) check
+
+include release/release.mk

@@ -1,4 +1,4 @@
-# No image is published: build one, and name it here.
+# The chart of a release names its image. In a checkout, build one and name it here.
 image:
   repository: logcollection
   # The chart's appVersion by default.

@@ -77,10 +77,6 @@ maxPods: 250
 # It is renewed four times as often.
 nodeLeaseDurationSeconds: 12
 
-# A crash loop turns in seconds, not minutes.
-featureGates: {KubeletCrashLoopBackOffMax: true}
-crashLoopBackOff: {maxContainerRestartPeriod: 3s}
-
 # The kubelet is a guest here: it manages none of the machine's resources.
 cgroupsPerQOS: false
 enforceNodeAllocatable: []
@@ -91,6 +87,12 @@ makeIPTablesUtilChains: false
 maxOpenFiles: $(ulimit -Hn)
 oomScoreAdj: 0
 resolvConf: ""
+END
+
+  # A crash loop turns in seconds, not minutes. An older kubelet refuses the gate.
+  [[ $KUBERNETES_VERSION == 1.3[01].* ]] || cat >>kubelet.yaml <<END
+featureGates: {KubeletCrashLoopBackOffMax: true}
+crashLoopBackOff: {maxContainerRestartPeriod: 3s}
 END
 }
 
