@@ -10,7 +10,7 @@ use logcollection_api::{FailureClass, FirstFailure, NotCollected, Outcome};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Edits, Gap, Labels};
+use crate::{Edits, Forwarded, Forwarding, Gap, Labels};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -33,6 +33,9 @@ pub struct RunInfo {
     /// What its status gave as the reason, if it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Box<str>>,
+    /// It is active, and held back on purpose.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub suspended: bool,
     /// `None` is forever.
     pub retention_seconds: Option<u64>,
     /// When retention began to count: the run's end, its disappearance or the collection's deletion.
@@ -197,6 +200,8 @@ pub enum Fact {
     Link { key: String, value: Arc<Link> },
     Diagnosis(Arc<Diagnosis>),
     Edits(Arc<Edits>),
+    Forwarding(Forwarding),
+    Forwarded { key: StreamKey, value: Arc<Forwarded> },
 }
 
 /// What a fact is about; a later fact on the same subject replaces it.
@@ -209,11 +214,18 @@ pub(crate) enum Subject {
     Link(String),
     Diagnosis,
     Edits,
+    Forwarding,
+    Forwarded(StreamKey),
     /// A kind of fact that a later release added, and its key.
     Other(String, String),
 }
 
 impl Subject {
+    /// Losing such a fact only has lines sent twice, so nothing waits for it to be stored.
+    pub(crate) fn is_forwarding(&self) -> bool {
+        matches!(self, Self::Forwarding | Self::Forwarded(_))
+    }
+
     /// For a fact that cannot be read as a [`Fact`].
     pub(crate) fn of_json(fact: &Value) -> Self {
         let kind = fact.as_object().and_then(|fields| fields.keys().next()).map_or("", String::as_str);
@@ -227,6 +239,8 @@ impl Subject {
             "link" => Self::Link(key),
             "diagnosis" => Self::Diagnosis,
             "edits" => Self::Edits,
+            "forwarding" => Self::Forwarding,
+            "forwarded" => Self::Forwarded(StreamKey(key.into())),
             _ => Self::Other(kind.into(), key),
         }
     }
@@ -242,6 +256,8 @@ impl Fact {
             Self::Link { key, .. } => Subject::Link(key.clone()),
             Self::Diagnosis(_) => Subject::Diagnosis,
             Self::Edits(_) => Subject::Edits,
+            Self::Forwarding(_) => Subject::Forwarding,
+            Self::Forwarded { key, .. } => Subject::Forwarded(key.clone()),
         }
     }
 }
@@ -261,6 +277,11 @@ pub struct Facts {
     pub diagnosis: Option<Arc<Diagnosis>>,
     #[serde(skip_serializing_if = "Edits::is_empty")]
     pub edits: Arc<Edits>,
+    /// These two are the operator's own business, and no part of an export.
+    #[serde(skip)]
+    pub forwarding: Option<Forwarding>,
+    #[serde(skip)]
+    pub forwarded: BTreeMap<StreamKey, Arc<Forwarded>>,
 }
 
 impl Facts {
@@ -273,6 +294,8 @@ impl Facts {
             Fact::Link { key, value } => self.links.get(key) == Some(value),
             Fact::Diagnosis(diagnosis) => self.diagnosis.as_ref() == Some(diagnosis),
             Fact::Edits(edits) => self.edits == *edits,
+            Fact::Forwarding(forwarding) => self.forwarding == Some(*forwarding),
+            Fact::Forwarded { key, value } => self.forwarded.get(key) == Some(value),
         }
     }
 
@@ -289,9 +312,12 @@ impl Facts {
             Fact::Edits(edits) => {
                 if edits.deleted {
                     (self.pods, self.streams, self.findings, self.diagnosis) = Default::default();
+                    (self.forwarding, self.forwarded) = Default::default();
                 }
                 self.edits = edits;
             }
+            Fact::Forwarding(forwarding) => self.forwarding = Some(forwarding),
+            Fact::Forwarded { key, value } => drop(self.forwarded.insert(key, value)),
         }
     }
 
@@ -310,6 +336,8 @@ impl Facts {
             .chain(links)
             .chain(diagnosis)
             .chain((!self.edits.is_empty()).then(|| Fact::Edits(self.edits.clone())))
+            .chain(self.forwarding.map(Fact::Forwarding))
+            .chain(self.forwarded.clone().into_iter().map(|(key, value)| Fact::Forwarded { key, value }))
     }
 
     /// What remains of a fact that was decided without knowing these, while the store could not be read.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use logcollection_diagnosis::ansi::{Rendered, SHIFT_IN, Token, tokens};
+use logcollection_diagnosis::ansi::{BACKSPACE, Rendered, SHIFT_IN, Token, tokens};
 
 const ESCAPE: u8 = 0x1b;
 /// Well within the number of parameters that the full parser takes.
@@ -13,8 +13,8 @@ pub(crate) fn superset(lines: &[u8]) -> Option<Cow<'_, [u8]>> {
     if Rendered::is_plain(lines) {
         return Some(lines.into());
     }
-    // Rendering replaces what is not UTF-8.
-    str::from_utf8(lines).ok()?;
+    // Rendering replaces what is not UTF-8, and a backspace joins text that lay apart.
+    str::from_utf8(lines).ok().filter(|_| memchr::memchr(BACKSPACE, lines).is_none())?;
     let (mut stripped, mut rest) = (Vec::with_capacity(lines.len()), lines);
     while let Some(at) = memchr::memchr(ESCAPE, rest) {
         stripped.extend_from_slice(&rest[..at]);
@@ -32,6 +32,18 @@ pub(crate) fn superset(lines: &[u8]) -> Option<Cow<'_, [u8]>> {
     }
     stripped.extend_from_slice(rest);
     Some(stripped.into())
+}
+
+/// What a terminal would show of a line that has nothing but colours and text. `None` for any other.
+pub(crate) fn without_colours(line: &[u8]) -> Option<Vec<u8>> {
+    str::from_utf8(line).ok()?;
+    let (mut text, mut rest) = (Vec::with_capacity(line.len()), line);
+    while let Some(at) = memchr::memchr3(ESCAPE, b'\r', BACKSPACE, rest) {
+        text.extend_from_slice(&rest[..at]);
+        rest = &rest[at + simple_style(&rest[at..])?..];
+    }
+    text.extend_from_slice(rest);
+    Some(text)
 }
 
 /// The length of a sequence such as `ESC [ 1;31 m`.
@@ -54,9 +66,11 @@ mod tests {
             let lines = String::from_iter((0..12).map(|_| pieces[random.usize(..pieces.len())]));
             let stripped = String::from_utf8(superset(lines.as_bytes()).unwrap().into()).unwrap();
             for line in lines.split('\n') {
-                assert!(stripped.contains(&Rendered::new(line.as_bytes()).text), "{lines:?}");
+                let rendered = Rendered::new(line.as_bytes()).text;
+                assert!(stripped.contains(&rendered), "{lines:?}");
+                assert!(without_colours(line.as_bytes()).is_none_or(|text| text == rendered.as_bytes()), "{line:?}");
             }
         }
-        assert_eq!(superset(b"\x1b[31m\xff"), None);
+        assert_eq!((superset(b"\x1b[31m\xff"), superset(b"ab\x08c")), (None, None));
     }
 }

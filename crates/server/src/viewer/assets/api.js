@@ -1,6 +1,6 @@
 // Asks the server. The types are those of its Rust structs, as far as the page uses them.
 
-import { credentials, onUnauthenticated } from "./session.js";
+import { credentials, onUnauthenticated, refusalAdvice } from "./session.js";
 
 /**
  * @typedef {{runs: number, pods: number, lines: number, bytes: number, gaps: number, inconsistencies: number}} Totals
@@ -22,7 +22,8 @@ import { credentials, onUnauthenticated } from "./session.js";
  *   events: {reason: string, message: string, time?: string | null}[]}} Pod
  * @typedef {Placement & {id: string, pod: string, podUID: string, container: string, main: boolean, restart: number,
  *   stepPath?: string[], state: string, exitCode: number | null, exitReason: string | null, lines: number,
- *   records: number, bytes: number, folded: boolean, gaps: Gap[], started: string | null, ended: string | null,
+ *   records: number, inLine: boolean, bytes: number, folded: boolean,
+ *   gaps: Gap[], started: string | null, ended: string | null,
  *   firstOutput: string | null, lastOutput: string | null}} Stream
  * @typedef {{run: Run, pods: Pod[], streams: Stream[], errors: string[], basis: Basis, now: string,
  *   version: string}} Overview
@@ -83,6 +84,7 @@ export async function ask(topic, query, signal) {
   const body = await response?.json().catch(() => null);
   signal.throwIfAborted();
   if (response?.ok && body) return body;
+  if (body?.reason === "Forbidden") throw new Refusal(body.reason, refusalAdvice() + body.message);
   if (body?.reason && body.message) throw new Refusal(body.reason, body.message);
   const what = response ? `The server answered ${response.status}, but not as expected` : "The server does not answer";
   throw new Refusal("Unavailable", `${what}. It may have stopped, or your login may have ended.`);
