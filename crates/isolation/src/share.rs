@@ -41,7 +41,12 @@ pub fn processors() -> usize {
 
 /// The most blocking threads that all tenants' searches take together.
 pub fn search_threads() -> usize {
-    SEARCHING_TENANTS * processors()
+    SEARCHING_TENANTS * threads_per_searcher()
+}
+
+/// A thread is handed on at each read. With just one for each processor, they would stand idle meanwhile.
+fn threads_per_searcher() -> usize {
+    2 * processors()
 }
 
 thread_local! {
@@ -76,9 +81,9 @@ impl Share {
         PROCESS.child(name, TENANT_THREADS, || Arc::new(Semaphore::new(TENANT_MIB << 10)))
     }
 
-    /// A thread for each processor, for all of one tenant's searches together.
+    /// Two threads for each processor, for all of one tenant's searches together.
     pub fn of_searches(tenant: &str) -> Self {
-        SEARCHES.child(tenant, processors(), || Arc::new(Semaphore::new(TENANT_MIB << 10)))
+        SEARCHES.child(tenant, threads_per_searcher(), || Arc::new(Semaphore::new(TENANT_MIB << 10)))
     }
 
     /// One of this share's threads, for all work of that name.
