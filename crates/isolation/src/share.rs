@@ -256,7 +256,7 @@ mod tests {
             release
         };
         let _releases = Vec::from_iter((0..2 * search_threads()).map(block));
-        for _ in 0..processors() {
+        for _ in 0..threads_per_searcher() {
             have_begun.recv().await;
         }
         Share::of_searches("other").run(async {}).await;

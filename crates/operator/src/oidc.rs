@@ -67,8 +67,9 @@ impl OidcOptions {
         };
         ensure!(is_private(url), "for sign-in, --external-url starts with https://, unless it is on loopback");
         let read = |path: &Option<PathBuf>, flag: &str| {
-            let read = |path| fs::read_to_string(path).with_context(|| format!("cannot read {flag} {path:?}"));
-            path.as_ref().map(read).transpose()
+            let read = |path| fs::read(path).with_context(|| format!("cannot read {flag} {path:?}"));
+            let bytes = path.as_ref().map(read).transpose()?;
+            anyhow::Ok(bytes.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
         };
         let secret = read(&self.oidc_client_secret_file, "--oidc-client-secret-file")?;
         let client_secret = secret.or(self.oidc_client_secret.clone()).map(|secret| secret.trim().to_owned());
@@ -151,6 +152,16 @@ mod tests {
             ("--oidc-username-claim=email --oidc-username-prefix=oidc:", "oidc:"),
         ] {
             assert_eq!(settings(&format!("{NEEDED} {flags}")).unwrap().unwrap().claims.username_prefix, expected);
+        }
+    }
+
+    #[test]
+    fn a_secret_reads_the_same_however_it_was_saved() {
+        for saved in [&b"ab\n"[..], b"\xef\xbb\xbfab\r\n", b"\xff\xfea\0b\0\r\0\n\0"] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            fs::write(&file, saved).unwrap();
+            let flags = format!("{NEEDED} --oidc-client-secret-file={}", file.path().display());
+            assert_eq!(settings(&flags).unwrap().unwrap().client_secret.unwrap(), "ab");
         }
     }
 

@@ -118,13 +118,15 @@ fn is_loopback(url: &Url) -> bool {
 }
 
 async fn read_certificates(path: &Path) -> Result<Vec<Certificate>> {
-    let certificates = Certificate::from_pem_bundle(&tokio::fs::read(path).await?)?;
+    let bytes = tokio::fs::read(path).await?;
+    let certificates = Certificate::from_pem_bundle(encoding_rs::UTF_8.decode(&bytes).0.as_bytes())?;
     ensure!(!certificates.is_empty(), "it holds no PEM certificate");
     Ok(certificates)
 }
 
 async fn read_headers(path: &Path) -> Result<HeaderMap> {
-    let text = tokio::fs::read_to_string(path).await?;
+    let bytes = tokio::fs::read(path).await?;
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
     let lines = (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
     let pairs = lines.map(|(number, line): (u32, _)| {
         let (name, value) = line.split_once(':').with_context(|| format!("line {number} is not `Name: value`"))?;

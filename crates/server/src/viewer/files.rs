@@ -43,6 +43,7 @@ pub(super) const ASSETS: &[(&str, &str)] = &assets![
     "main.js",
     "pane.js",
     "rail.js",
+    "readout.js",
     "report.js",
     "row.js",
     "run.js",

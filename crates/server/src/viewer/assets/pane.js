@@ -1,18 +1,17 @@
-// The log pane: where the reader is in the log, what is marked, and what that is called.
+// The log pane: where the reader is in the log, and what is marked or selected.
 
 import { choiceOf, current, followedLink, go, href, note, placeOf } from "./address.js";
 import { ask, messageOf } from "./api.js";
 import { indexAt } from "./buffer.js";
 import { shownStreams, sourcesOf, streamIdOf } from "./choice.js";
-import { button, caveat, el, problems, update } from "./dom.js";
+import { el } from "./dom.js";
 import { Feed } from "./feed.js";
-import { count, number } from "./format.js";
-import { absenceText, lossText, showGaps } from "./gaps.js";
+import { absenceText } from "./gaps.js";
 import { Rail } from "./rail.js";
+import { Readout } from "./readout.js";
 import { drawRow, looks, setColumns } from "./row.js";
 import { copy, fetchExcerpt, heldExcerpt, selectedExtent } from "./selection.js";
 import { isLive } from "./state.js";
-import { Tally } from "./tally.js";
 import { Unfinished } from "./unfinished.js";
 import { Viewport } from "./viewport.js";
 
@@ -24,8 +23,6 @@ import { Viewport } from "./viewport.js";
 
 /** Browsers limit how often the history may be written. */
 const SAVE_PAUSE = 300;
-/** In milliseconds. After that, a remark gives way to new counts. */
-const REMARK_LASTS = 4000;
 
 export class Pane {
   /** @type {Address} Without `line` and `time`. */
@@ -34,15 +31,10 @@ export class Pane {
   #sources = new Map();
   /** @type {import("./api.js").Stream[]} */
   #shown = [];
-  /** @type {{subject: string, tally: Tally, stopping: AbortController} | undefined} */
-  #search;
   /** Where the reader was before only matches were shown. @type {Position | undefined} */
   #beforeSearch;
   #wasAtBottom = false;
   #stored = "";
-  #remark = "";
-  #remarkedAt = 0;
-  #complaint = "";
   #saving = 0;
   #signal;
   #changed;
@@ -55,9 +47,8 @@ export class Pane {
   #feed;
   #unfinished;
   #rail = new Rail((share) => this.#jumpTo(share));
-  #notices = el("div", { class: "notices" });
-  #empty = el("p", { class: "empty" });
-  element = el("div", { class: "pane" }, this.#notices, this.#viewport.element, this.#rail.element, this.#empty);
+  #readout;
+  element = el("div", { class: "pane" }, this.#viewport.element, this.#rail.element);
   overview;
   /** @type {Row | undefined} */
   marked;
@@ -72,7 +63,9 @@ export class Pane {
     this.#changed = changed;
     this.#feed = new Feed(this.#viewport, signal, () => this.#report());
     this.#unfinished = new Unfinished((row) => this.#drawRow(row), signal);
-    this.element.append(this.#unfinished.element);
+    this.#readout = new Readout(signal, () => this.#report());
+    this.element.prepend(this.#readout.notices);
+    this.element.append(this.#readout.empty, this.#unfinished.element);
     const { element } = this.#viewport;
     element.addEventListener("scroll", () => this.#scrolled(), { passive: true });
     element.addEventListener("click", (event) => this.#clicked(event));
@@ -141,7 +134,7 @@ export class Pane {
     clearTimeout(this.#saving);
     this.#feed.reset({ ...subject, linked: line, filter: !!search && !line });
     this.#shown = shownStreams(this.overview.streams, address);
-    this.#startCounting(subject);
+    this.#readout.countFor(subject);
     this.#mark(undefined);
     this.#viewport.element.scrollLeft = 0;
     /** @type {Position | undefined} */
@@ -157,9 +150,8 @@ export class Pane {
   update(overview) {
     const stored = overview.streams.map(({ records, lines, gaps }) => `${records} ${lines} ${gaps.length}`).join();
     if (stored !== this.#stored) {
-      if (performance.now() - this.#remarkedAt > REMARK_LASTS) this.#remark = "";
       this.#feed.fallBehind(overview.streams);
-      this.#search?.tally.fallBehind();
+      this.#readout.fallBehind();
     }
     [this.overview, this.#stored, this.#sources] = [overview, stored, sourcesOf(overview.streams)];
     this.#shown = shownStreams(overview.streams, this.#address);
@@ -232,10 +224,10 @@ export class Pane {
   #copy(event) {
     const { selected } = this;
     if (!selected) return;
-    this.#complaint = "";
+    this.#readout.complaint = "";
     copy(event, this.excerpt(selected, this.showsOnlyMatches, this.#signal), (remark) => this.#say(remark)).catch(
       (error) => {
-        this.#complaint = messageOf(error);
+        this.#readout.complaint = messageOf(error);
         this.#say("");
       },
     );
@@ -251,15 +243,6 @@ export class Pane {
     clearTimeout(this.#saving);
     // Whoever has not moved is better served by the address, which may yet lead to a failure.
     if (this.#position && !this.untouched) history.replaceState(this.#position, "");
-  }
-
-  /** @param {Query} subject */
-  #startCounting(subject) {
-    if (JSON.stringify(subject) === this.#search?.subject) return;
-    this.#search?.stopping.abort();
-    const stopping = new AbortController();
-    const tally = new Tally(subject, AbortSignal.any([this.#signal, stopping.signal]), () => this.#report());
-    this.#search = subject.search ? { subject: JSON.stringify(subject), tally, stopping } : undefined;
   }
 
   /** @param {number} share */
@@ -288,13 +271,16 @@ export class Pane {
 
   /** @param {Query} place @param {AbortSignal} signal @param {number} [offset] Of the place from the top, in pixels. */
   async #land(place, signal, offset) {
-    [this.#remark, this.#complaint] = ["", ""];
+    this.#readout.remark("");
+    this.#readout.complaint = "";
     const page = await this.#feed.around(place, signal);
     const isNamed = !!(place.line || place.time);
     const row = page.rows[indexAt(page.rows, page.place)];
     if (isNamed) this.#mark(place.time || (row && holds(row, `${place.line}`)) ? row : undefined);
     if (isNamed && !this.marked)
-      this.#remark = place.line ? "The linked line is not stored; this is where it was" : "No line starts that late";
+      this.#readout.remark(
+        place.line ? "The linked line is not stored; this is where it was" : "No line starts that late",
+      );
     this.#feed.take(
       page,
       this.following ? "end" : { key: page.place, offset: offset ?? (isNamed ? this.element.clientHeight / 2 : 0) },
@@ -315,7 +301,7 @@ export class Pane {
 
   /** Among its neighbours, a line's number marks it and scrolls nothing. @param {MouseEvent} event */
   #clicked(event) {
-    if (this.#remark) this.#say("");
+    this.#say("");
     const line = followedLink(event)?.line;
     if (!line) return;
     event.preventDefault();
@@ -361,48 +347,21 @@ export class Pane {
 
   /** @param {string} remark */
   #say(remark) {
-    this.#remark = remark;
-    this.#remarkedAt = performance.now();
+    this.#readout.remark(remark);
     this.#report();
-  }
-
-  /** @param {import("./api.js").Page} held @param {Tally} tally */
-  #matchStatus(held, tally) {
-    if (this.showsOnlyMatches) tally.adopt(held);
-    // While rows are being fetched, that search may yet reach the end by itself.
-    if (!this.#feed.busy) tally.catchUp();
-    const isMatch = this.showsOnlyMatches || this.marked?.spans.some((span) => span.matches);
-    return tally.describe(isMatch ? this.marked?.key : undefined, this.showsOnlyMatches ? held.rows.length : 0);
   }
 
   #report() {
     if (this.#signal.aborted) return;
-    const { held, failure, busy } = this.#feed;
+    const { held, busy } = this.#feed;
     const [rows, total, isWhole] = [held?.rows ?? [], held?.total ?? 0, held?.atStart && held.atEnd];
     const [first, last] = this.#viewport.visible;
     const [top, length] = isWhole && this.showsOnlyMatches ? [first, rows.length] : [rows[first]?.position ?? 0, total];
     const shown = Math.min(length, last - first + 1);
     this.#wasAtBottom ||= this.following && !!held?.atEnd && this.#viewport.isAtBottom;
     this.#rail.show(Math.min(1, top / (length - shown || 1)), length ? shown / length : 1);
-    const place = total ? `${number(Math.min(total, top + shown))} of ${count(total, "line")}` : "";
-    const tally = this.#search?.tally;
-    const status = held ? (tally ? this.#matchStatus(held, tally) : place) : "";
-    this.status = this.#remark || status;
-    const nothing = () => (total ? "No line matches." : absenceText(this.overview, choiceOf(this.#address)));
-    update(
-      this.#empty,
-      !rows.length && !failure && (isWhole ? nothing() : this.showsOnlyMatches ? "Searching…" : "Loading…"),
-    );
-    const errors = [...new Set([...(held?.errors ?? []), ...(tally?.errors ?? [])])].slice(0, 3);
-    const loss = total > 0 && lossText(this.#shown);
-    const lossNotice =
-      loss &&
-      caveat(
-        loss,
-        " ",
-        button({ class: "link" }, () => showGaps(this.#shown), "List the gaps"),
-      );
-    update(this.#notices, lossNotice, ...problems([...errors, failure, this.#complaint].filter(Boolean)));
+    this.status = this.#readout.status(this.#feed, this.marked, top + shown);
+    this.#readout.draw(this.#feed, this.#shown, () => absenceText(this.overview, choiceOf(this.#address)));
     const onScreen = rows.slice(first, last + 1).flatMap((row) => (row.last ? [streamIdOf(row.id)] : []));
     const isWatching = this.following && !!held && !this.showsOnlyMatches;
     const elsewhere = isWatching ? this.#shown.filter(({ id, inLine }) => inLine && !onScreen.includes(id)) : [];
