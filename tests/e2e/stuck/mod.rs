@@ -81,11 +81,14 @@ async fn a_hang_shows_everywhere_survives_a_restart_and_clears() {
     operator.wait_metric("logcollection_stuck_runs", &[("reason", "Silent")], |count| count == 1.0).await;
     let said = eventually("`why` to know", async || {
         let said = summary(&operator, "hung").await;
-        ensure!(said.starts_with("Job hung is stuck: ranks 0-1 silent for "), "{said}");
+        ensure!(said.starts_with("Job hung is stuck: ranks 0-1 printing only warnings or retries for "), "{said}");
         Ok(said)
     });
     assert!(said.await.ends_with("; rank 1 stopped first, at step 3."));
-    assert!(notes(&test, "RunStuck", 1).await[0].starts_with("Job hung is stuck: ranks 0-1 silent since "));
+    assert!(
+        notes(&test, "RunStuck", 1).await[0]
+            .starts_with("Job hung is stuck: ranks 0-1 printing only warnings or retries since ")
+    );
 
     operator.terminate().await;
     operator.start().await;

@@ -102,7 +102,7 @@ async fn finish(State(sign_in): Enabled, uri: Uri, headers: HeaderMap) -> Result
     let (page, spent) = (address.of("", &attempt.query), attempt.forget(cookies));
     let session = async { begin_session(&sign_in, identify(&sign_in, &attempt, callback).await?, &headers).await };
     Ok(match session.await {
-        Ok(changes) => redirect(&page, changes.into_iter().chain([spent])),
+        Ok(changes) => redirect(&page, [spent].into_iter().chain(changes)),
         Err(problem) => ([(header::SET_COOKIE, spent)], pages::failed(problem, &page)).into_response(),
     })
 }
