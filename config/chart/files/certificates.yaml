@@ -28,7 +28,7 @@ metadata:
   name: logcollection-read-certificates
   namespace: logcollection-system
 rules:
-  # Verify the operator before sending it a token. Its Leases hold nothing secret.
+  # Verify the operator before sending it a token. What is secret in its Leases is encrypted.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list]
