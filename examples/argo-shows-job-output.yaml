@@ -86,7 +86,7 @@ spec:
 
     - name: output
       container:
-        image: logcollection:0.1.0
+        image: logcollection:0.2.0
         command: [kubectl-logcollection]
         args: [logs, shown-jobs, --follow, --prefix, --run, "train-{{workflow.uid}}", --namespace, "{{workflow.namespace}}"]
         env:

@@ -39,7 +39,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: operator
-          image: logcollection:0.1.0
+          image: logcollection:0.2.0
           imagePullPolicy: IfNotPresent
           args: [run]
           # With a bucket as the store, the spool is ./spool.

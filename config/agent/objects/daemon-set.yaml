@@ -43,7 +43,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: agent
-          image: logcollection:0.1.0
+          image: logcollection:0.2.0
           imagePullPolicy: IfNotPresent
           args: [agent]
           env:
