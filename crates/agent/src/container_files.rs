@@ -115,7 +115,7 @@ impl ContainerFiles {
         for entry in listed.iter().filter(|entry| !self.listed.contains(entry)) {
             opened.push((entry, folder.open(entry).and_then(|file| LogFile::new(file, entry.compressed))));
         }
-        let first_files = first_files.look(&self.path, folder);
+        let first_files = first_files.look(&self.path, folder).unwrap_or_default();
         if !folder.list().is_ok_and(|again| again == listed) {
             return false;
         }

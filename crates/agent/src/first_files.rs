@@ -4,14 +4,16 @@
 //! every folder are looked at often enough to see the first file get its rotated name. No file is opened for that.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io;
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use logcollection_runtime::lock;
 
-use crate::folder::{ContainerFolder, ContainerPath, Entry, LogFolder};
+use crate::folder::{ContainerFolder, ContainerPath, Entry, LogFolder, unless_unusable};
 
-/// No kubelet can be set to rotate a log more often than every 3 s.
+/// No kubelet can be set to rotate a log more often than this.
+const BETWEEN_ROTATIONS: Duration = Duration::from_secs(3);
 pub const SURVEY: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,10 +33,16 @@ impl FirstFile {
         matches!(self, Self::Live { .. } | Self::Rotated(_))
     }
 
-    /// `files` are those of one instance, and `before` is what the last look at them showed.
-    fn judge(before: Option<Self>, files: &[&Entry]) -> Self {
+    /// `files` are those of one instance, and `before` is what the last look at them showed. An instance that `is_new`
+    /// has had time for one rotation at most, and that removes no file.
+    fn judge(before: Option<Self>, files: &[&Entry], is_new: bool) -> Self {
         match (before, files) {
             (None, [only]) if !only.rotated => Self::Live { inode: only.inode },
+            (None, [first] | [first, Entry { rotated: false, .. }] | [Entry { rotated: false, .. }, first])
+                if is_new && first.rotated && !first.compressed =>
+            {
+                Self::Rotated(first.name.clone())
+            }
             (Some(Self::Live { inode }), [only]) if !only.rotated && only.inode == inode => Self::Live { inode },
             (Some(Self::Live { inode }), _) => {
                 // An inode is used again once its file has gone, but by then an older file is in the folder.
@@ -55,31 +63,40 @@ impl FirstFile {
 pub type ByInstance = BTreeMap<u32, FirstFile>;
 
 #[derive(Default)]
-pub struct FirstFiles(Mutex<HashMap<ContainerPath, ByInstance>>);
+pub struct FirstFiles(Mutex<Known>);
+
+#[derive(Default)]
+struct Known {
+    by_container: HashMap<ContainerPath, ByInstance>,
+    /// When the last survey that saw every folder began. An instance that is not known has started since.
+    surveyed: Option<Instant>,
+}
 
 impl FirstFiles {
     /// Looks at every container on the node, and forgets those that have gone.
-    pub fn survey(&self, root: &LogFolder) {
+    pub fn survey(&self, root: &LogFolder, began: Instant) {
         let Ok(paths) = root.containers() else { return };
+        let mut saw_all = true;
         for path in &paths {
-            if let Ok(folder) = root.container(path) {
-                self.look(path, &folder);
-            }
+            saw_all &= unless_unusable(root.container(path).and_then(|folder| self.look(path, &folder))).is_ok();
         }
-        let paths: HashSet<_> = paths.into_iter().collect();
-        lock(&self.0).retain(|path, _| paths.contains(path));
+        let (paths, mut known) = (HashSet::<_>::from_iter(paths), lock(&self.0));
+        known.by_container.retain(|path, _| paths.contains(path));
+        known.surveyed = saw_all.then_some(began);
     }
 
-    pub fn look(&self, path: &ContainerPath, folder: &ContainerFolder) -> ByInstance {
+    pub fn look(&self, path: &ContainerPath, folder: &ContainerFolder) -> io::Result<ByInstance> {
         // Held while listing, so that an older listing is never judged after a newer one.
         let mut known = lock(&self.0);
-        let Ok(listed) = folder.list() else { return ByInstance::new() };
+        let listed = folder.list()?;
+        let is_new = known.surveyed.is_some_and(|surveyed| surveyed.elapsed() < BETWEEN_ROTATIONS);
         let mut by_restart = BTreeMap::<u32, Vec<&Entry>>::new();
         listed.iter().for_each(|entry| by_restart.entry(entry.restart).or_default().push(entry));
-        let mut before = known.remove(path).unwrap_or_default();
-        let judge = |(restart, files): (u32, Vec<_>)| (restart, FirstFile::judge(before.remove(&restart), &files));
+        let mut before = known.by_container.remove(path).unwrap_or_default();
+        let judge =
+            |(restart, files): (u32, Vec<_>)| (restart, FirstFile::judge(before.remove(&restart), &files, is_new));
         let now: ByInstance = by_restart.into_iter().map(judge).collect();
-        known.insert(path.clone(), now.clone());
-        now
+        known.by_container.insert(path.clone(), now.clone());
+        Ok(now)
     }
 }

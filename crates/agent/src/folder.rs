@@ -7,6 +7,7 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use rustix::fs::{Dir, Mode, OFlags, openat};
+use rustix::io::Errno;
 
 use crate::wire::PodRef;
 
@@ -75,10 +76,8 @@ impl LogFolder {
     pub fn containers(&self) -> io::Result<Vec<ContainerPath>> {
         let mut paths = Vec::new();
         for pod in names_in(&self.0)? {
-            let containers = match openat(&self.0, &pod, OPEN | OFlags::DIRECTORY, Mode::empty()) {
-                Ok(folder) => names_in(&folder).unwrap_or_default(),
-                Err(_) => continue,
-            };
+            let folder = openat(&self.0, &pod, OPEN | OFlags::DIRECTORY, Mode::empty()).map_err(io::Error::from);
+            let containers = unless_unusable(folder.and_then(|folder| names_in(&folder)))?.unwrap_or_default();
             paths.extend(containers.into_iter().map(|container| ContainerPath { pod: pod.clone(), container }));
         }
         Ok(paths)
@@ -87,6 +86,14 @@ impl LogFolder {
     pub fn container(&self, path: &ContainerPath) -> io::Result<ContainerFolder> {
         let pod = openat(&self.0, &path.pod, OPEN | OFlags::DIRECTORY, Mode::empty())?;
         Ok(ContainerFolder(openat(pod, &path.container, OPEN | OFlags::DIRECTORY, Mode::empty())?))
+    }
+}
+
+/// `None` for a folder that has gone, or that we could never read. What remains an error may pass.
+pub fn unless_unusable<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result.as_ref().err().and_then(Errno::from_io_error) {
+        Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ACCESS) => Ok(None),
+        _ => result.map(Some),
     }
 }
 

@@ -93,8 +93,8 @@ impl Holds {
     }
 
     /// Notes which logs still have their first file, whether they are held or not.
-    pub fn survey(&self) {
-        self.first_files.survey(&self.root);
+    pub fn survey(&self, now: Instant) {
+        self.first_files.survey(&self.root, now);
     }
 
     pub fn scan(&self) {

@@ -100,7 +100,7 @@ pub async fn run(options: Config) -> anyhow::Result<()> {
             scanned.scan();
             if Instant::now() >= next_survey {
                 next_survey = Instant::now() + first_files::SURVEY;
-                scanned.survey();
+                scanned.survey(Instant::now());
             }
             std::thread::sleep(SCAN);
         }

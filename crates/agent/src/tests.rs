@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use flate2::write::GzEncoder;
 use jiff::Timestamp;
@@ -134,7 +134,7 @@ async fn a_late_read_is_told_exactly_whether_the_start_is_gone_however_many_file
         let node = Node::new(ROOMY);
         node.write("main/0.log", line(1));
         for second in 2..=files {
-            node.holds.survey();
+            node.holds.survey(Instant::now());
             node.rotate(second, max_files as usize);
         }
         let (reply, text) = node.read("main").await;
@@ -151,8 +151,20 @@ async fn a_log_that_was_rotated_before_the_agent_looked_may_lack_its_start() {
         let node = Node::new(ROOMY);
         node.write("main/0.log", line(1));
         (2..=files).for_each(|second| node.rotate(second, max_files));
-        node.holds.survey();
+        node.holds.survey(Instant::now());
         assert_eq!(node.read("main").await.0, Reply::Found { from_start: false, had_room });
+    }
+}
+
+#[tokio::test]
+async fn a_log_that_began_and_was_rotated_between_two_surveys_is_whole_unless_a_second_rotation_fits() {
+    for (since_survey, from_start) in [(0, true), (3, false)] {
+        let node = Node::new(ROOMY);
+        node.holds.survey(Instant::now() - Duration::from_secs(since_survey));
+        node.write("main/0.log", line(1));
+        node.rotate(2, 5);
+        node.holds.survey(Instant::now());
+        assert_eq!(node.read("main").await, (Reply::Found { from_start, had_room: true }, line(1) + &line(2)));
     }
 }
 

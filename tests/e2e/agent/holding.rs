@@ -11,7 +11,7 @@ use super::stern::Stern;
 use super::{assert_no_log_was_requested, is_full_size, wait_source};
 use crate::faults::numbered::{DRAIN, Numbered, wait_read};
 use crate::faults::oracle::{assert_totals, audit, audit_job};
-use crate::faults::rotation::{UNSEEN_LINES, flood_unseen};
+use crate::faults::rotation::{OVER_THE_LIMIT, UNSEEN_LINES, flood_unseen};
 use crate::faults::{deletions, node_files};
 use crate::harness::{Scenario, batch, container, eventually, volcano};
 
@@ -138,6 +138,21 @@ async fn a_collection_applied_late_gets_the_rotated_and_compressed_files() {
 
     audit_job(&test, &operator, &lines, 2 * EACH + 5).await.assert_whole();
     assert_no_log_was_requested(&test);
+}
+
+#[tokio::test]
+async fn a_line_that_a_rotation_cuts_is_rejoined() {
+    let test = Scenario::new().await;
+    let (operator, _agent) = start_both(&test, &[]).await;
+    let lines = Numbered::new("train", 1000);
+    let cut_line = lines.line(OVER_THE_LIMIT + 1);
+    let (start, rest) = cut_line.split_at(500);
+    let flood = lines.burst(1..=OVER_THE_LIMIT);
+    lines.run(&test, &format!("{flood}; printf '{start}'; await rotated; echo '{rest}'")).await;
+    node_files::wait_rotation(&test, "train").await;
+    test.release("rotated");
+
+    audit_job(&test, &operator, &lines, OVER_THE_LIMIT + 1).await.assert_whole();
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 
-use super::node_files::{rotations, wait_rotation};
+use super::node_files::{self, rotations, wait_rotation};
 use super::numbered::{DRAIN, Numbered, wait_read};
 use super::oracle::audit_job;
 use crate::harness::{Operator, Scenario, batch};
@@ -11,7 +11,7 @@ const MB: u64 = 1_000_000;
 /// Megabytes a second, and megabytes in all at full size.
 const FLOODS: [(u64, u64); 3] = [(1, 60), (5, 150), (20, 400)];
 /// So many lines of 1,000 bytes get a log rotated.
-const OVER_THE_LIMIT: u64 = 11_000;
+pub const OVER_THE_LIMIT: u64 = 11_000;
 const UNSEEN_WIDTH: u64 = 8000;
 pub const UNSEEN_LINES: u64 = 30 * MB / UNSEEN_WIDTH;
 
@@ -53,6 +53,8 @@ async fn flood(test: &Scenario, operator: &Operator, rate: u64, size: u64, full_
     assert!(tally.has_first && tally.has_last && (rotations > 1 || tally.lost == 0), "{tally:#?}");
 }
 
+/// The test writes the line's start itself. containerd does so only once the new file exists, and a follow then misses
+/// it about one time in ten, which is a documented loss. The agent's test of this name leaves it to containerd.
 #[tokio::test]
 async fn a_line_that_a_rotation_cuts_is_rejoined() {
     let test = Scenario::new().await;
@@ -60,14 +62,9 @@ async fn a_line_that_a_rotation_cuts_is_rejoined() {
     let lines = Numbered::new("train", 1000);
     let cut_line = lines.line(OVER_THE_LIMIT + 1);
     let (start, rest) = cut_line.split_at(500);
-    let script = format!(
-        "{}; await followed; {}; printf '{start}'; await rotated; echo '{rest}'",
-        lines.burst(1..=1),
-        lines.burst(2..=OVER_THE_LIMIT),
-    );
-    lines.run(&test, &script).await;
+    lines.run(&test, &format!("{}; await rotated; echo '{rest}'", lines.burst(1..=1))).await;
     wait_read(&operator, 1).await;
-    test.release("followed");
+    node_files::append(&test, "train", (2..=OVER_THE_LIMIT).map(|number| lines.line(number)), start);
     wait_rotation(&test, "train").await;
     test.release("rotated");
 
