@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 
+import agents
 import backlog
 import cluster
 import diagnosing
@@ -20,6 +21,9 @@ import viewing
 CASES: dict[str, Callable[[], None]] = {
     "backlog": backlog.run,
     "live": live.run,
+    "burst": agents.burst,
+    "steady": agents.steady,
+    "attach": agents.attach,
     "reading": reading.run,
     "scale": scale.run,
     "month": month.run,

@@ -2,7 +2,7 @@
 
 import time
 
-from cluster import SERVER, STATE, Namespace, call, kubectl, namespace, wait
+from cluster import SERVER, STATE, Namespace, call, namespace, wait
 from measure import ROUNDS, Cost, cluster_cpu, cpu_seconds, judge, median, memory, run_together, show
 from programs import STERN, Operator, Process, count_lines, start_agent
 
@@ -44,7 +44,7 @@ def with_operator(here: Namespace, agent: Process | None = None, masks: bool = T
     """The wall time is until the last line is readable. CPU counts from the start until the collection is Complete."""
     with Operator(here, *([f"--agent-namespace={here.name}"] if agent else [])) as operator:
         if agent:
-            kubectl("wait", "-n", here.name, "--for=create", "lease/logcollection-operator")
+            operator.wait_published()
         start, before = time.monotonic(), cluster_cpu()
         here.collect("backlog", "train", redactCredentials=masks)
         wait("every line", lambda: operator.metric("lines_total") >= PODS * LINES)

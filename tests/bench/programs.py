@@ -68,8 +68,13 @@ class Process:
 class Operator(Process):
     def __init__(self, namespace: Namespace, *args: str, store: Path | str = "store") -> None:
         account = ("logcollection-system", "logcollection-operator")
+        kubectl("delete", "-n", namespace.name, "lease", "logcollection-operator", "--ignore-not-found")
         super().__init__(namespace, account, "run", f"--store={store}", "--namespace", namespace.name, *args)
         wait("the operator", lambda: self.metric("ready"))
+
+    def wait_published(self) -> None:
+        """Agents answer only once they know its key."""
+        kubectl("wait", "-n", self.namespace.name, "--for=create", "lease/logcollection-operator")
 
     def plugin(self, *args: str) -> bytes:
         ran = subprocess.run([PLUGIN, *args, "--store", self.folder / "store", "-n", self.namespace.name], capture_output=True)
@@ -90,12 +95,12 @@ class Operator(Process):
         return sum(file.stat().st_size for file in store.rglob("*") if file.is_file()) / sum(map(len, whole))
 
 
-def start_agent(namespace: Namespace) -> Process:
+def start_agent(namespace: Namespace, node: str = "node", logs: Path = STATE / "root/var/log/pods") -> Process:
     shipped = (REPOSITORY / "config/agent/objects/agent-rbac.yaml").read_text()
     moved = shipped.replace("namespace: logcollection-agent", f"namespace: {namespace.name}")
     kubectl("apply", "-n", namespace.name, "-f", "-", text=moved.replace("\n  namespace: logcollection-system", ""))
-    kubectl("delete", "-n", namespace.name, "leases", "--all")
-    args = ["--node=node", "--pod-ip=127.0.0.1", f"--log-dir={STATE}/root/var/log/pods"]
+    kubectl("delete", "-n", namespace.name, "lease", node, "--ignore-not-found")
+    args = [f"--node={node}", "--pod-ip=127.0.0.1", f"--log-dir={logs}"]
     agent = Process(namespace, (namespace.name, "logcollection-agent"), "agent", *args, "--operator-namespace", namespace.name)
-    kubectl("wait", "-n", namespace.name, "--for=create", "lease/node")
+    kubectl("wait", "-n", namespace.name, "--for=create", f"lease/{node}")
     return agent

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::watch;
 
@@ -15,6 +15,8 @@ use crate::wire::Need;
 const MIN_FILE_BYTES: u64 = 64 << 10;
 /// The most times that one scan lists a folder that keeps changing.
 const MAX_LISTINGS: usize = 3;
+/// On some file systems, changes that are less than this apart leave a folder with the same time.
+const COARSEST_FILE_TIME: Duration = Duration::from_secs(2);
 
 /// The files of one instance of the container.
 #[derive(Default)]
@@ -71,6 +73,10 @@ pub struct ContainerFiles {
     pub instances: BTreeMap<u32, InstanceFiles>,
     /// The folder's entries as last taken in.
     listed: Vec<Entry>,
+    /// The folder, and the time that it has for as long as it holds just those entries.
+    settled: Option<(ContainerFolder, SystemTime)>,
+    /// Readers have not been told of the last change.
+    has_news: bool,
     pub changed: watch::Sender<()>,
     /// When the container was first asked for, unless it has had a file since.
     pub unwritten_since: Option<Instant>,
@@ -78,8 +84,9 @@ pub struct ContainerFiles {
 
 impl ContainerFiles {
     pub fn new(path: ContainerPath, max_files: usize) -> Self {
-        let (needs, instances, listed, changed) = Default::default();
-        Self { path, max_files, needs, instances, listed, changed, unwritten_since: Some(Instant::now()) }
+        let (needs, instances, listed, settled, has_news, changed) = Default::default();
+        let unwritten_since = Some(Instant::now());
+        Self { path, max_files, needs, instances, listed, settled, has_news, changed, unwritten_since }
     }
 
     pub fn scan(&mut self, root: &LogFolder, first_files: &FirstFiles) {
@@ -89,11 +96,16 @@ impl ContainerFiles {
             changed |=
                 instance.refresh().inspect_err(|error| instance.mark_unusable(&self.path, error)).unwrap_or(true);
         }
-        if let Ok(folder) = root.container(&self.path) {
+        self.settled.take_if(|(folder, time)| folder.modified() != Some(*time));
+        if self.settled.is_none()
+            && let Ok(folder) = root.container(&self.path)
+        {
+            let time = folder.modified().filter(|time| time.elapsed().is_ok_and(|age| age > COARSEST_FILE_TIME));
             for listed in (0..MAX_LISTINGS).map_while(|_| folder.list().ok()) {
                 changed |= listed != self.listed;
                 self.unwritten_since.take_if(|_| !listed.is_empty());
                 if listed == self.listed || self.apply_listing(&folder, listed, first_files) {
+                    self.settled = time.map(|time| (folder, time));
                     break;
                 }
             }
@@ -105,6 +117,13 @@ impl ContainerFiles {
                     instance.mark_unusable(&self.path, &io::Error::other("it begins before the file that it follows"));
                 }
             }
+            self.has_news = true;
+        }
+    }
+
+    /// Wakes the readers, if a scan has found a change since they were last woken.
+    pub fn announce(&mut self) {
+        if std::mem::take(&mut self.has_news) {
             self.changed.send_replace(());
         }
     }

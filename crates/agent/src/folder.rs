@@ -4,7 +4,9 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::SystemTime;
 
 use rustix::fs::{Dir, Mode, OFlags, openat};
 use rustix::io::Errno;
@@ -65,7 +67,7 @@ impl Entry {
 
 pub struct LogFolder(OwnedFd);
 
-pub struct ContainerFolder(OwnedFd);
+pub struct ContainerFolder(File);
 
 impl LogFolder {
     pub fn open(path: &Path) -> io::Result<Self> {
@@ -85,7 +87,7 @@ impl LogFolder {
 
     pub fn container(&self, path: &ContainerPath) -> io::Result<ContainerFolder> {
         let pod = openat(&self.0, &path.pod, OPEN | OFlags::DIRECTORY, Mode::empty())?;
-        Ok(ContainerFolder(openat(pod, &path.container, OPEN | OFlags::DIRECTORY, Mode::empty())?))
+        Ok(ContainerFolder(openat(pod, &path.container, OPEN | OFlags::DIRECTORY, Mode::empty())?.into()))
     }
 }
 
@@ -104,6 +106,11 @@ fn names_in(folder: &OwnedFd) -> io::Result<Vec<String>> {
 }
 
 impl ContainerFolder {
+    /// When an entry was last added, renamed or removed. `None` if the folder itself has been removed.
+    pub fn modified(&self) -> Option<SystemTime> {
+        self.0.metadata().ok().filter(|metadata| metadata.nlink() > 0)?.modified().ok()
+    }
+
     pub fn list(&self) -> io::Result<Vec<Entry>> {
         let entries: Vec<_> = Dir::read_from(&self.0)?.collect::<Result<_, _>>()?;
         Ok(entries.iter().filter_map(|entry| Entry::parse(entry.file_name().to_str().ok()?, entry.ino())).collect())

@@ -122,6 +122,11 @@ impl Holds {
         self.containers.set(signed(by_container.len() as u64));
     }
 
+    pub fn announce(&self) {
+        let containers = Vec::from_iter(lock(&self.by_container).values().cloned());
+        containers.iter().for_each(|files| lock(files).announce());
+    }
+
     fn count_dropped(&self, bytes: u64) {
         if bytes > 0 {
             tracing::warn!(bytes, "letting go of a file that is not stored yet; see --max-held and --max-hold-time");

@@ -39,7 +39,9 @@ use self::tls::Identity;
 
 /// The kubelet takes over a second to notice a container's exit and remove its file. Polling needs no inotify
 /// instance, of which busy nodes run out.
-const SCAN: Duration = Duration::from_millis(200);
+const SCAN: Duration = Duration::from_millis(250);
+/// Sending costs as much as a hundred lines do, so readers are woken all at once, and only after so many scans.
+const SCANS_BETWEEN_SENDS: usize = 2;
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
 
 /// The flags of `logcollection-operator agent`, whose help describes them.
@@ -97,12 +99,15 @@ pub async fn run(options: Config) -> anyhow::Result<()> {
     let scanner = tokio::task::spawn_blocking(move || {
         let mut next_survey = Instant::now();
         loop {
-            scanned.scan();
-            if Instant::now() >= next_survey {
-                next_survey = Instant::now() + first_files::SURVEY;
-                scanned.survey(Instant::now());
+            for _ in 0..SCANS_BETWEEN_SENDS {
+                if Instant::now() >= next_survey {
+                    next_survey = Instant::now() + first_files::SURVEY;
+                    scanned.survey(Instant::now());
+                }
+                std::thread::sleep(SCAN);
+                scanned.scan();
             }
-            std::thread::sleep(SCAN);
+            scanned.announce();
         }
     });
     tokio::select! {

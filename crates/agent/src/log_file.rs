@@ -6,12 +6,14 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::{Arc, Weak};
 use std::time::{Instant, SystemTime};
 
+use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
 use jiff::Timestamp;
 use jiff::fmt::temporal::DateTimeParser;
 
 /// More than any runtime's timestamp.
-const HEAD_BYTES: u64 = 64;
+const HEAD_BYTES: usize = 64;
+pub const BLOCK_BYTES: usize = 128 << 10;
 
 pub struct LogFile {
     file: Arc<File>,
@@ -46,11 +48,10 @@ impl LogFile {
             self.removed.get_or_insert_with(Instant::now);
         }
         if self.first.is_none() && self.size > 0 {
-            let mut head = Vec::new();
-            self.open_at(0)?.take(HEAD_BYTES).read_to_end(&mut head)?;
+            let head = self.open_at(0)?.read(HEAD_BYTES)?;
             let stamp = memchr::memchr(b' ', &head).map(|end| &head[..end]);
             self.first = stamp.and_then(parse_time);
-            if self.first.is_none() && (stamp.is_some() || head.len() as u64 == HEAD_BYTES) {
+            if self.first.is_none() && (stamp.is_some() || head.len() == HEAD_BYTES) {
                 return Err(io::Error::other("it is not in the format of containerd or CRI-O"));
             }
         }
@@ -58,16 +59,14 @@ impl LogFile {
     }
 
     /// The content from `byte` on. Reading fails once this file is dropped, so no reader keeps a disk full.
-    pub fn open_at(&self, byte: u64) -> io::Result<Box<dyn Read + Send>> {
+    pub fn open_at(&self, byte: u64) -> io::Result<Content> {
         let file = Arc::downgrade(&self.file);
         if self.compressed {
-            return Ok(Box::new(SkippingReader {
-                input: MultiGzDecoder::new(WeakFileReader { file, byte: 0 }),
-                to_skip: byte,
-            }));
+            let input = MultiGzDecoder::new(WeakFileReader { file, byte: 0 });
+            return Ok(Content::Compressed(Box::new(SkippingReader { input, to_skip: byte })));
         }
         (byte <= self.size)
-            .then_some(Box::new(WeakFileReader { file, byte }) as _)
+            .then_some(Content::Plain(WeakFileReader { file, byte }))
             .ok_or_else(|| io::Error::other("it has shrunk"))
     }
 
@@ -82,7 +81,42 @@ fn parse_time(text: &[u8]) -> Option<Timestamp> {
     Some(DateTimeParser::new().parse_timestamp(text).ok()?.max(Timestamp::UNIX_EPOCH))
 }
 
-struct WeakFileReader {
+pub enum Content {
+    Plain(WeakFileReader),
+    Compressed(Box<dyn Read + Send>),
+}
+
+impl Content {
+    /// Up to `most` bytes, and none at the end.
+    pub fn read(&mut self, most: usize) -> io::Result<Bytes> {
+        let input: &mut dyn Read = match self {
+            Self::Plain(input) => input,
+            Self::Compressed(input) => input,
+        };
+        let mut block = Vec::with_capacity(most);
+        input.take(most as u64).read_to_end(&mut block).map(|_| block.into())
+    }
+
+    /// The next block, if the kernel has it in memory.
+    #[cfg(target_os = "linux")]
+    pub fn read_cached(&mut self) -> Option<Bytes> {
+        thread_local!(static BLOCK: std::cell::RefCell<Vec<u8>> = vec![0; BLOCK_BYTES].into());
+        let Self::Plain(WeakFileReader { file, byte }) = self else { return None };
+        BLOCK.with_borrow_mut(|block| {
+            let (buffers, flags) = (&mut [io::IoSliceMut::new(block)], rustix::io::ReadWriteFlags::NOWAIT);
+            let length = rustix::io::preadv2(file.upgrade()?, buffers, *byte, flags).ok()?;
+            *byte += length as u64;
+            Some(Bytes::copy_from_slice(&block[..length]))
+        })
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn read_cached(&mut self) -> Option<Bytes> {
+        None
+    }
+}
+
+pub struct WeakFileReader {
     file: Weak<File>,
     byte: u64,
 }

@@ -1,16 +1,17 @@
 //! One read: goes through a container instance's files in order, as far as they reach.
 
-use std::io::{self, Read as _};
+use std::io;
 use std::time::{Duration, SystemTime};
 
+use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
 use logcollection_runtime::lock;
 
+use crate::container_files::ContainerFiles;
 use crate::holds::SharedFiles;
-use crate::log_file::LogFile;
+use crate::log_file::{BLOCK_BYTES, Content, LogFile};
 use crate::wire::{FilePosition, Reply, Start};
 
-const BLOCK_BYTES: u64 = 128 << 10;
 /// For a moment after a rotation, the runtime writes to both files.
 const OVERLAP: Duration = Duration::from_secs(1);
 /// Times go back a little between stdout and stderr.
@@ -26,7 +27,7 @@ pub struct FileReader {
     container: SharedFiles,
     restart: u32,
     start: Start,
-    open: Option<(FilePosition, Box<dyn io::Read + Send>)>,
+    open: Option<(FilePosition, Content)>,
 }
 
 impl FileReader {
@@ -42,45 +43,60 @@ impl FileReader {
     /// After an error, a new read from the same position gets whatever is left.
     pub fn step(&mut self) -> io::Result<Step> {
         loop {
-            if let Some((position, input)) = &mut self.open {
-                let mut block = Vec::with_capacity(BLOCK_BYTES as usize);
-                position.byte += input.take(BLOCK_BYTES).read_to_end(&mut block)? as u64;
-                if !block.is_empty() {
-                    return Ok(Step::Send(Reply::Data(block.into())));
-                }
+            if let Some((position, content)) = &mut self.open
+                && let Some(step) = send(position, content.read(BLOCK_BYTES)?)
+            {
+                return Ok(step);
             }
-            let container = lock(&self.container);
-            let files = &container
-                .instances
-                .get(&self.restart)
-                .filter(|instance| !instance.unusable)
-                .ok_or(io::ErrorKind::NotFound)?
-                .files;
-            let next = match &self.open {
-                None => first_file(files, self.start),
-                Some((position, _)) => {
-                    let index = files.iter().position(|file| file.first == Some(position.file));
-                    let (file, later) =
-                        files[index.ok_or(io::ErrorKind::NotFound)?..].split_first().ok_or(io::ErrorKind::NotFound)?;
-                    let next = first_file(later, Start::Oldest);
-                    if file.has_grown_past(position.byte) {
-                        self.open = Some((*position, file.open_at(position.byte)?));
-                        continue;
-                    } else if next.is_some_and(|(_, start)| is_recent(start.file.into()) || is_recent(file.modified)) {
-                        return Ok(Step::Settling);
-                    }
-                    next
-                }
-            };
-            let Some((file, position)) = next else {
-                let closed =
-                    container.last_restart() > Some(self.restart) || files.iter().all(|file| file.removed.is_some());
-                return Ok(Step::Send(Reply::CaughtUp { closed }));
-            };
-            self.open = Some((position, file.open_at(position.byte)?));
-            return Ok(Step::Send(Reply::File { at: position, after_hole: file.after_hole }));
+            if let Some(step) = self.advance(&lock(&self.container.clone()))? {
+                return Ok(step);
+            }
         }
     }
+
+    /// The same, if it takes no wait for the disk or for a scan. That spares it a change of threads.
+    pub fn try_step(&mut self) -> Option<io::Result<Step>> {
+        let (position, content) = self.open.as_mut()?;
+        match send(position, content.read_cached()?) {
+            Some(step) => Some(Ok(step)),
+            None => self.advance(&*self.container.clone().try_lock().ok()?).transpose(),
+        }
+    }
+
+    /// What follows the end of the open file. `None` if that file has grown, and has been opened again.
+    fn advance(&mut self, container: &ContainerFiles) -> io::Result<Option<Step>> {
+        let instance = container.instances.get(&self.restart).filter(|instance| !instance.unusable);
+        let files = &instance.ok_or(io::ErrorKind::NotFound)?.files;
+        let next = match &self.open {
+            None => first_file(files, self.start),
+            Some((position, _)) => {
+                let index = files.iter().position(|file| file.first == Some(position.file));
+                let (file, later) =
+                    files[index.ok_or(io::ErrorKind::NotFound)?..].split_first().ok_or(io::ErrorKind::NotFound)?;
+                let next = first_file(later, Start::Oldest);
+                if file.has_grown_past(position.byte) {
+                    self.open = Some((*position, file.open_at(position.byte)?));
+                    return Ok(None);
+                } else if next.is_some_and(|(_, start)| is_recent(start.file.into()) || is_recent(file.modified)) {
+                    return Ok(Some(Step::Settling));
+                }
+                next
+            }
+        };
+        let Some((file, position)) = next else {
+            let closed =
+                container.last_restart() > Some(self.restart) || files.iter().all(|file| file.removed.is_some());
+            return Ok(Some(Step::Send(Reply::CaughtUp { closed })));
+        };
+        self.open = Some((position, file.open_at(position.byte)?));
+        Ok(Some(Step::Send(Reply::File { at: position, after_hole: file.after_hole })))
+    }
+}
+
+/// `None` for an empty block, which is the file's end.
+fn send(position: &mut FilePosition, block: Bytes) -> Option<Step> {
+    position.byte += block.len() as u64;
+    (!block.is_empty()).then(|| Step::Send(Reply::Data(block)))
 }
 
 fn is_recent(time: SystemTime) -> bool {

@@ -49,18 +49,30 @@ pub async fn answer(holds: Arc<Holds>, stream: impl AsyncRead + AsyncWrite + Unp
     };
     loop {
         changed.mark_unchanged();
-        let step;
-        (step, reader) = spawn_blocking(move || (reader.step(), reader)).await?;
-        match step? {
-            Step::Settling => sleep(SETTLE).await,
-            Step::Send(reply) => {
-                connection.answer(&reply).await?;
-                match reply {
-                    Reply::CaughtUp { closed } if closed || !follow => return Ok(()),
-                    Reply::CaughtUp { .. } => drop(timeout(HEARTBEAT, changed.changed()).await),
-                    _ => {}
-                }
+        let step = match reader.try_step() {
+            Some(step) => step,
+            None => {
+                connection.flush().await?;
+                let step;
+                (step, reader) = spawn_blocking(move || (reader.step(), reader)).await?;
+                step
             }
+        };
+        match step {
+            Ok(Step::Send(reply @ Reply::CaughtUp { closed })) => {
+                connection.answer(&reply).await?;
+                if closed || !follow {
+                    return Ok(());
+                }
+                timeout(HEARTBEAT, changed.changed()).await.ok();
+            }
+            // A few new lines then share a packet with the reply that says that they are all.
+            Ok(Step::Send(reply)) => connection.feed(&reply).await?,
+            Ok(Step::Settling) => {
+                connection.flush().await?;
+                sleep(SETTLE).await;
+            }
+            Err(error) => return connection.flush().await.and(Err(error)),
         }
     }
 }

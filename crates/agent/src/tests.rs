@@ -255,6 +255,24 @@ async fn files_that_came_and_went_between_two_scans_leave_a_hole() {
 }
 
 #[tokio::test]
+async fn a_folder_that_has_long_been_unchanged_is_listed_again_when_it_changes_or_is_replaced() {
+    let node = Node::new(ROOMY);
+    let age_folder = || {
+        fs::File::open(node.path("main")).unwrap().set_modified(time(0).into()).unwrap();
+        node.holds.scan();
+    };
+    node.hold("a", &[("main", Need::default())]);
+    node.write("main/0.log", line(1));
+    age_folder();
+    node.rotate(2, 5);
+    age_folder();
+    node.remove("main");
+    node.write("main/1.log", line(3));
+    assert_eq!(node.hold("a", &[("main", Need::default())]), [("main".to_owned(), 1)]);
+    assert_eq!(node.read("main").await.1, line(1) + &line(2));
+}
+
+#[tokio::test]
 async fn a_truncated_file_is_left_to_the_kubelet() {
     let node = Node::new(ROOMY);
     node.hold("a", &[("main", Need::default())]);

@@ -3,12 +3,14 @@
 use std::io;
 use std::time::Duration;
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use futures::{SinkExt, StreamExt};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
+
+use crate::log_file::BLOCK_BYTES;
 
 const MAX_FRAME_BYTES: usize = 1 << 20;
 const JSON: u8 = b'j';
@@ -101,19 +103,23 @@ pub enum Reply {
     Refused(String),
 }
 
-pub struct Connection<T>(Framed<T, LengthDelimitedCodec>);
+pub struct Connection<T> {
+    frames: Framed<T, LengthDelimitedCodec>,
+    unsent: Vec<Bytes>,
+}
 
 impl<T: AsyncRead + AsyncWrite + Unpin> Connection<T> {
     pub fn new(stream: T) -> Self {
-        Self(LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES).new_framed(stream))
+        let frames = LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES).new_framed(stream);
+        Self { frames, unsent: Vec::new() }
     }
 
     async fn frame(&mut self) -> io::Result<Bytes> {
-        Ok(self.0.next().await.ok_or(io::ErrorKind::UnexpectedEof)??.freeze())
+        Ok(self.frames.next().await.ok_or(io::ErrorKind::UnexpectedEof)??.freeze())
     }
 
     pub async fn ask(&mut self, request: &Request) -> io::Result<()> {
-        self.0.send(Bytes::from(serde_json::to_vec(request)?)).await
+        self.frames.send(Bytes::from(serde_json::to_vec(request)?)).await
     }
 
     pub async fn request(&mut self) -> io::Result<Request> {
@@ -121,13 +127,36 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Connection<T> {
     }
 
     pub async fn answer(&mut self, reply: &Reply) -> io::Result<()> {
+        self.queue(reply)?;
+        self.flush().await
+    }
+
+    /// Like [`Self::answer`], but less than a block waits for the next reply or for [`Self::flush`].
+    pub async fn feed(&mut self, reply: &Reply) -> io::Result<()> {
+        self.queue(reply)?;
+        if self.unsent.iter().map(Bytes::len).sum::<usize>() >= BLOCK_BYTES { self.flush().await } else { Ok(()) }
+    }
+
+    fn queue(&mut self, reply: &Reply) -> io::Result<()> {
         let (tag, body) = match reply {
             Reply::Data(data) => (DATA, data.clone()),
             _ => (JSON, serde_json::to_vec(reply)?.into()),
         };
+        self.unsent.extend([[&(1 + body.len() as u32).to_be_bytes()[..], &[tag]].concat().into(), body]);
+        Ok(())
+    }
+
+    pub async fn flush(&mut self) -> io::Result<()> {
         // Past the codec, which would copy each block into a buffer and keep that for good.
-        let (length, stream) = ((1 + body.len() as u32).to_be_bytes(), self.0.get_mut());
-        stream.write_all_buf(&mut Buf::chain(&length[..], &[tag][..]).chain(body)).await?;
+        let (unsent, stream) = (std::mem::take(&mut self.unsent), self.frames.get_mut());
+        let mut slices = Vec::from_iter(unsent.iter().map(|bytes| io::IoSlice::new(bytes)));
+        let mut rest = &mut slices[..];
+        while !rest.is_empty() {
+            match stream.write_vectored(rest).await? {
+                0 => return Err(io::ErrorKind::WriteZero.into()),
+                written => io::IoSlice::advance_slices(&mut rest, written),
+            }
+        }
         stream.flush().await
     }
 

@@ -32,6 +32,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use logcollection_runtime::{lock, process, retry_delay};
+use tokio::runtime::Builder;
 use tracing_subscriber::EnvFilter;
 
 use cli::{Cli, Command, LogFormat};
@@ -47,7 +48,12 @@ fn main() -> ExitCode {
     }
     process::cryptography().install_default().ok();
     process::use_one_heap();
-    let result = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+    let mut runtime = match command {
+        Command::Run(_) => Builder::new_multi_thread(),
+        // One thread serves more than a node can print, and it wakes no other.
+        Command::Agent(_) => Builder::new_current_thread(),
+    };
+    let result = runtime.enable_all().build().map_err(anyhow::Error::from).and_then(|runtime| {
         let result = match command {
             Command::Run(options) => runtime.block_on(run::run(*options)),
             Command::Agent(options) => runtime.block_on(logcollection_agent::run((*options).into())),
