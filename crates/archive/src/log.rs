@@ -88,6 +88,7 @@ pub(crate) struct Extent {
 
 impl Extent {
     /// Of one record.
+    #[inline]
     pub fn of(time: Timestamp, ends_line: bool, length: usize) -> Self {
         let lines = u64::from(ends_line);
         Self { records: 1, lines, bytes: length as u64 + lines, earliest: Some(time), latest: Some(time) }

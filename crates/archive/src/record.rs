@@ -12,6 +12,14 @@ const STAMP_LENGTH: usize = 30;
 const SECOND_LENGTH: usize = 20;
 /// Enough for the few lines that most batches have.
 const FIRST_CAPACITY: usize = 1000;
+static THREE_DIGITS: [[u8; 3]; 1000] = {
+    let (mut all, mut n) = ([[0; 3]; 1000], 0);
+    while n < 1000 {
+        all[n] = [b'0' + (n / 100) as u8, b'0' + (n / 10 % 10) as u8, b'0' + (n % 10) as u8];
+        n += 1;
+    }
+    all
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Output {
@@ -22,6 +30,7 @@ pub enum Output {
 }
 
 impl Output {
+    #[inline]
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Stdout => "stdout",
@@ -47,6 +56,7 @@ pub struct StampParser {
 }
 
 impl StampParser {
+    #[inline]
     pub fn parse(&mut self, text: &[u8]) -> Option<Timestamp> {
         let usual = match text.split_first_chunk::<SECOND_LENGTH>() {
             // A runtime's files leave trailing zeros out.
@@ -61,9 +71,13 @@ impl StampParser {
             let fraction = digits.iter().try_fold(0, |sum, digit| Some(sum * 10 + char::from(*digit).to_digit(10)?))?;
             return Timestamp::new(*second, (fraction * 10_u32.pow(9 - digits.len() as u32)) as i32).ok();
         }
+        self.parse_whole(text, usual.map(|(prefix, _)| prefix))
+    }
+
+    fn parse_whole(&mut self, text: &[u8], prefix: Option<&[u8; SECOND_LENGTH]>) -> Option<Timestamp> {
         // Earlier times would not print in the fixed width that records have.
         let time = DateTimeParser::new().parse_timestamp(text).ok()?.max(Timestamp::UNIX_EPOCH);
-        self.second = usual.map(|(prefix, _)| (*prefix, time.as_second()));
+        self.second = prefix.map(|prefix| (*prefix, time.as_second()));
         Some(time)
     }
 }
@@ -96,6 +110,7 @@ pub struct Records {
 
 impl Records {
     /// `text` holds no newline.
+    #[inline]
     pub fn push(&mut self, time: Timestamp, output: Output, ends_line: bool, text: &[u8]) {
         if self.encoded.is_empty() {
             self.encoded.reserve(FIRST_CAPACITY);
@@ -104,13 +119,11 @@ impl Records {
         self.second.take_if(|(second, _)| *second != time.as_second());
         let (_, second) = self.second.get_or_insert_with(|| (time.as_second(), format!("{time:.9}")));
         self.encoded.extend_from_slice(&second.as_bytes()[..SECOND_LENGTH]);
-        let mut fraction = *b"000000000Z ";
-        let mut nanos = time.subsec_nanosecond().unsigned_abs();
-        for digit in fraction[..9].iter_mut().rev() {
-            *digit += (nanos % 10) as u8;
-            nanos /= 10;
+        let nanos = time.subsec_nanosecond().unsigned_abs() as usize;
+        for digits in [nanos / 1_000_000, nanos / 1000, nanos] {
+            self.encoded.extend_from_slice(&THREE_DIGITS[digits % 1000]);
         }
-        self.encoded.extend_from_slice(&fraction);
+        self.encoded.extend_from_slice(b"Z ");
         self.encoded.extend_from_slice(output.as_str().as_bytes());
         self.encoded.extend_from_slice(if ends_line { b" F " } else { b" P " });
         self.encoded.extend_from_slice(text);

@@ -24,6 +24,7 @@ impl TimestampOrdinals {
     }
 
     /// How many earlier lines carry this time.
+    #[inline]
     pub fn count(&mut self, time: Timestamp) -> u64 {
         let same_time =
             if Some(time) > self.highest { None } else { self.recent.iter().rfind(|(seen, _)| *seen == time) };

@@ -210,7 +210,10 @@ impl StreamReader {
                 self.take_frame(records?, &frame.span);
             }
             (Some(OpenPlace::Spooled(reader)), _) => match reader.next().await {
-                Ok(Some(batch)) => (self.buffered, self.buffer) = (batch.first_record, batch.records),
+                Ok(Some(batch)) => {
+                    let damaged = |error| Error::damaged(place.name(&self.run), error);
+                    (self.buffered, self.buffer) = (batch.first_record, batch.records().map_err(damaged)?);
+                }
                 Ok(None) => (self.open, _) = (None, self.places.pop_front()),
                 Err(error) if error.kind() == io::ErrorKind::InvalidData => {
                     return Err(Error::damaged(place.name(&self.run), "a batch is cut short or altered"));

@@ -2,6 +2,7 @@
 //!
 //! Whatever touches a file here waits for the disk, and so belongs off the runtime's threads.
 
+mod body;
 mod budget;
 mod file;
 mod frame;
@@ -13,6 +14,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub(crate) use body::Body;
 pub(crate) use budget::Budget;
 pub(crate) use file::SegmentFile;
 pub(crate) use journal::{Journal, JournalEntry};

@@ -10,8 +10,11 @@ use std::sync::atomic::AtomicU64;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::Body;
 use super::file::{Mark, SegmentFile};
 use super::frame::{self, Frame};
+use crate::cursor::is_default;
+use crate::format::chunk::decode_frame;
 use crate::format::commit::SegmentId;
 use crate::log::{Extent, Span};
 use crate::{Batch, Gap, Position, StreamKey, off_thread};
@@ -35,6 +38,8 @@ struct BatchHeader {
     position: Position,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     gaps: Vec<Gap>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    compressed: bool,
 }
 
 /// A copy of it knows the batches so far, however the file grows.
@@ -81,8 +86,13 @@ impl Segment {
         }
     }
 
+    /// About how large it would be if none of it were compressed, which is what the spool's limit and a chunk's count.
+    pub fn plain_size(&self) -> u64 {
+        self.size.max(self.span.extent.encoded_bytes())
+    }
+
     /// Returns whether the caller has to see to the file's being written.
-    pub fn append(&mut self, batch: &Batch) -> io::Result<bool> {
+    pub fn append(&mut self, batch: &Batch, body: &Body) -> io::Result<bool> {
         let (mut bytes, Span { first_record, first_line, .. }) = (Vec::new(), self.span);
         if self.size == 0 {
             let opening =
@@ -91,8 +101,9 @@ impl Segment {
         }
         let place = |gap: &Gap| Gap { record: self.position.records + gap.record, ..gap.clone() };
         let gaps = batch.gaps.iter().map(place).collect();
-        let header = BatchHeader { extent: batch.records.extent, position: self.position.after(batch), gaps };
-        frame::encode(&header, &batch.records.encoded, &mut bytes)?;
+        let (extent, position) = (batch.records.extent, self.position.after(batch));
+        let header = BatchHeader { extent, position, gaps, compressed: body.is_compressed };
+        frame::encode(&header, &body.bytes, &mut bytes)?;
         self.size += bytes.len() as u64;
         let needs_write = self.file.append(self.span.end(), bytes.into());
         self.take_in(header);
@@ -144,7 +155,19 @@ impl Segment {
 pub(crate) struct SpooledBatch {
     pub first_record: u64,
     pub extent: Extent,
-    pub records: Bytes,
+    pub body: Bytes,
+    /// The body is a zstd frame.
+    pub is_compressed: bool,
+}
+
+impl SpooledBatch {
+    pub fn span(&self) -> Span {
+        Span { first_record: self.first_record, extent: self.extent, ..Span::default() }
+    }
+
+    pub fn records(self) -> io::Result<Bytes> {
+        if self.is_compressed { decode_frame(&self.body, &self.span()) } else { Ok(self.body) }
+    }
 }
 
 pub(crate) struct SegmentReader {
@@ -184,16 +207,18 @@ impl SegmentReader {
         #[derive(Deserialize)]
         struct Measured {
             extent: Extent,
+            #[serde(default)]
+            compressed: bool,
         }
         while self.next.offset < self.end {
             let frame = Frame::take(&mut self.frames).ok_or(io::ErrorKind::InvalidData)?;
             let is_opening = self.next.offset == 0;
             self.next.offset += frame.size();
             if !is_opening {
-                let Measured { extent } = frame.header().ok_or(io::ErrorKind::InvalidData)?;
+                let Measured { extent, compressed } = frame.header().ok_or(io::ErrorKind::InvalidData)?;
                 let first_record = self.next.record;
                 self.next.record = first_record.saturating_add(extent.records);
-                return Ok(Some(SpooledBatch { first_record, extent, records: frame.body }));
+                return Ok(Some(SpooledBatch { first_record, extent, body: frame.body, is_compressed: compressed }));
             }
         }
         Ok(None)

@@ -41,6 +41,33 @@ async fn quiet_streams_share_objects_until_they_finish() {
     read(bucket.store()).await.assert_whole(9);
 }
 
+#[test]
+fn a_flood_is_spooled_compressed_and_reads_the_same_from_the_spool_and_after_a_crash() {
+    const LINES: u64 = 3010;
+    let folder = tempfile::tempdir().unwrap();
+    process(async {
+        let writer = writer(store(folder.path()), None);
+        let run = open(&writer).await;
+        let mut stream = run.stream(&key());
+        for numbers in [0..1000, 1000..1010, 1010..2010, 2010..LINES] {
+            stream.append(&batch(numbers, 100)).await.unwrap();
+        }
+        run.spooled().await;
+        read(store(folder.path())).await.assert_whole(LINES);
+        let spooled = files(folder.path(), ".segment")[0].metadata().unwrap().len();
+        assert!(spooled < 30 * LINES && writer.spooled_bytes() > 150 * LINES, "{spooled}");
+    });
+    process(async {
+        let writer = writer(store(folder.path()), None);
+        let run = open(&writer).await;
+        finish(&writer, &run).await;
+        assert!(files(folder.path(), ".segment").is_empty());
+        read(store(folder.path())).await.assert_whole(LINES);
+        let (archive, snapshot) = (Archive::new(store(folder.path())), run.snapshot());
+        assert_eq!(archive.locate(&snapshot, &key(), Seek::Time(time_of(2500))).await.unwrap(), 2500);
+    });
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_long_stream_is_paged_and_any_place_in_it_takes_a_few_requests() {
     const CHUNKS: u64 = 300;

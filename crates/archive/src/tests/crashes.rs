@@ -10,6 +10,8 @@ use super::*;
 const RANKS: usize = 3;
 /// With this, a few lines fill a chunk and next to nothing of the store.
 const LONG: usize = 12 << 10;
+/// A batch of one such line is compressed in the spool.
+const FLOOD: usize = 100 << 10;
 
 #[derive(Clone, Debug)]
 enum Step {
@@ -46,6 +48,7 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
     let step = prop_oneof![
         4 => quiet.prop_map(|(rolls, ranks, lines)| Step::Print { rolls, ranks, lines, padding: 0 }),
         3 => loud.prop_map(|(rolls, ranks, lines)| Step::Print { rolls, ranks, lines, padding: LONG }),
+        1 => any::<[bool; RANKS]>().prop_map(|ranks| Step::Print { rolls: 2, ranks, lines: 1, padding: FLOOD }),
         2 => (0..40usize, prop::sample::select(fails.to_vec())).prop_map(|(after, fault)| Step::Fail { after, fault }),
         3 => (0..60usize, prop::sample::select(stops.to_vec()), any::<bool>())
             .prop_map(|(after, at, keeps_spool)| Step::Replace { after, at, keeps_spool }),

@@ -14,7 +14,7 @@ use super::rewrite;
 use crate::format::commit::{Commit, SegmentId};
 use crate::format::head::Head;
 use crate::format::history::History;
-use crate::spool::{JournalEntry, Segment, SegmentFile};
+use crate::spool::{Body, JournalEntry, Segment, SegmentFile};
 use crate::store::Usage;
 use crate::{Batch, Fact, Run, RunSummary, StreamKey};
 
@@ -197,22 +197,23 @@ impl Local {
     }
 
     /// Returns how much the spool grew, and whether the uploader has news: a segment ended, or the first began to grow.
-    pub fn append(&mut self, key: &StreamKey, batch: &Batch, chunk_bytes: u64) -> io::Result<(u64, bool)> {
+    pub fn append(&mut self, key: &StreamKey, batch: &Batch, body: &Body, chunk_bytes: u64) -> io::Result<(u64, bool)> {
         let fresh = (!self.growing.contains(key)).then(|| {
             Segment::new(&self.folder, key.clone(), self.run.tip(key), self.run.position(key), self.unwritten.clone())
         });
         let run = self.run_mut();
         let (needs_write, before) = match fresh {
-            Some(mut segment) => (segment.append(batch).inspect(|_| run.add_segment(segment))?, 0),
+            Some(mut segment) => (segment.append(batch, body).inspect(|_| run.add_segment(segment))?, 0),
             None => {
                 let segment = run.spooled.get_mut(key).and_then(|segments| Arc::make_mut(segments).last_mut());
                 let segment = segment.ok_or(io::ErrorKind::NotFound)?;
-                let before = segment.size;
-                (segment.append(batch)?, before)
+                let before = segment.plain_size();
+                (segment.append(batch, body)?, before)
             }
         };
-        let Segment { file, size, .. } = self.run.segments(key).last().ok_or(io::ErrorKind::NotFound)?;
-        let ended = *size >= chunk_bytes || batch.ending.is_some();
+        let segment = self.run.segments(key).last().ok_or(io::ErrorKind::NotFound)?;
+        let (file, size) = (&segment.file, segment.plain_size());
+        let ended = size >= chunk_bytes || batch.ending.is_some();
         self.spool_work.write.extend(needs_write.then(|| file.clone()));
         if ended {
             file.end();
@@ -302,7 +303,7 @@ impl Local {
     }
 
     fn discard(&mut self, segments: Vec<Segment>) -> u64 {
-        let size = segments.iter().map(|segment| segment.size).sum();
+        let size = segments.iter().map(Segment::plain_size).sum();
         self.spool_work.delete.extend(segments.into_iter().map(|segment| segment.file).inspect(|file| file.discard()));
         size
     }

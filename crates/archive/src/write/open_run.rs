@@ -91,7 +91,7 @@ impl OpenRun {
     ) -> Self {
         let has_folder = spooled.is_some();
         let mut run = spooled.unwrap_or_else(|| Run::new(id.clone(), context.store.geometry()));
-        let bytes = run.spooled.values().flat_map(|segments| segments.iter()).map(|segment| segment.size).sum();
+        let bytes = run.spooled.values().flat_map(|segments| segments.iter()).map(|it| it.plain_size()).sum();
         context.take(&id.collection, bytes);
         // Without the journal's copy of the head, only the store can tell which segments continue it.
         let is_blind = run.blind;

@@ -12,6 +12,7 @@ use super::open_run::OpenRun;
 use super::registry::{Collection, Registry};
 use super::{spooler, uploader};
 use crate::format::commit::SegmentId;
+use crate::spool::Body;
 use crate::{Batch, Fact, Facts, Forwarded, Forwarding, Position, Run, RunId, StreamKey, lock};
 
 /// Room on a full disk comes without notice.
@@ -214,10 +215,10 @@ impl StreamWriter {
 
     /// Waits for room in the spool. If it is cancelled, nothing was written.
     pub async fn append(&mut self, batch: &Batch) -> Result<(), Refusal> {
-        let context = self.run.0.context.clone();
+        let (context, body) = (self.run.0.context.clone(), Body::of(&batch.records));
         loop {
             let room = context.room_made.notified();
-            match self.try_append(batch) {
+            match self.try_append_as(batch, &body) {
                 Err(Refusal::Full) => drop(tokio::time::timeout(RETRY_WHEN_FULL, room).await),
                 result => return result,
             }
@@ -226,6 +227,10 @@ impl StreamWriter {
 
     /// It never waits for the disk: the lines reach the spool's files a moment later.
     pub fn try_append(&mut self, batch: &Batch) -> Result<(), Refusal> {
+        self.try_append_as(batch, &Body::of(&batch.records))
+    }
+
+    fn try_append_as(&mut self, batch: &Batch, body: &Body) -> Result<(), Refusal> {
         let open = &self.run.0;
         let mut local = lock(&open.local);
         self.check_against(&local)?;
@@ -239,7 +244,7 @@ impl StreamWriter {
         let has_room =
             !local.spool_fails && unwritten < open.context.limits.unwritten_bytes && lock(budget).admits(collection);
         let appended =
-            (has_room || batch.records.count() == 0).then(|| local.append(&self.key, batch, open.chunk_bytes()));
+            (has_room || batch.records.count() == 0).then(|| local.append(&self.key, batch, body, open.chunk_bytes()));
         open.collection.changed.notify_one();
         let Some(Ok((bytes, has_news))) = appended else {
             local.note_blocked();

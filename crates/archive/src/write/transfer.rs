@@ -220,7 +220,10 @@ fn copy_segments(segments: &[Segment], encoder: &mut ChunkEncoder) -> Result<Log
 fn copy_segment(segment: &Segment, encoder: &mut ChunkEncoder) -> io::Result<()> {
     let mut reader = segment.reader(segment.span.first_record);
     while let Some(batch) = reader.next_blocking()? {
-        encoder.write(batch.records, &batch.extent)?;
+        match batch.is_compressed {
+            true => encoder.write_frame(&batch.body, &batch.span())?,
+            false => encoder.write(batch.body, &batch.extent)?,
+        }
     }
     Ok(())
 }

@@ -18,6 +18,7 @@ use super::{erasure, reserve, trim};
 use crate::format::commit::{Changes, LogChange};
 use crate::format::page;
 use crate::layout::StreamFolder;
+use crate::spool::Segment;
 use crate::store::Usage;
 use crate::{Edits, Error, Fact, Run, StreamKey, lock, retry_delay};
 
@@ -192,7 +193,8 @@ impl Uploader {
 
     fn rolls(&self) -> Vec<Job> {
         let (local, chunk_bytes) = (lock(&self.open.local), self.open.chunk_bytes());
-        let groups = local.ended_segments().map(|segments| compaction::group(segments, chunk_bytes, |it| it.size));
+        let groups =
+            local.ended_segments().map(|segments| compaction::group(segments, chunk_bytes, Segment::plain_size));
         let mut groups = Vec::from_iter(groups.flat_map(|groups| groups.into_iter().enumerate()));
         // Every stream's first chunk goes before any stream's second.
         groups.sort_by_key(|(turn, _)| *turn);

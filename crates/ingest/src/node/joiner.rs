@@ -334,6 +334,7 @@ impl Joiner {
         }
     }
 
+    #[inline(always)]
     fn cursor(&self, head: Head) -> Cursor {
         let index = index_of(head.output);
         let (own, other) = (&self.partial_lines[index], &self.partial_lines[1 - index]);

@@ -114,6 +114,10 @@ impl Parser {
 
 /// Up to and with the third space. CRI-O ends a line with a record that has neither that space nor any text.
 fn head_length(bytes: &[u8]) -> Option<usize> {
+    let stamp = memchr::memchr2(b' ', b'\n', bytes)?;
+    if let Some(b" stdout F " | b" stderr F ") = bytes[stamp..].first_chunk() {
+        return Some(stamp + " stdout F ".len());
+    }
     let (_, end) =
         memchr::memchr2_iter(b' ', b'\n', bytes).enumerate().find(|(count, at)| *count == 2 || bytes[*at] == b'\n')?;
     Some(end + usize::from(bytes[end] == b' '))

@@ -13,6 +13,9 @@ use crate::metrics::IngestMetrics;
 
 /// Lines that trickle in are gathered for this long, or up to these sizes, before they are appended.
 const GATHER: Duration = Duration::from_millis(50);
+/// A flood's lines get longer to fill a batch, because a full one is cheaper to store.
+const GATHER_FLOOD: Duration = Duration::from_millis(200);
+const FLOOD_BYTES: u64 = 32 << 10;
 const BATCH_BYTES: u64 = 128 << 10;
 const BATCH_RECORDS: u64 = 2048;
 /// An append that takes this long has waited for room in the spool.
@@ -65,7 +68,8 @@ impl BatchSink {
 
     /// When to call [`Self::flush`] if no more input comes.
     pub fn flush_deadline(&self) -> Option<Instant> {
-        self.gathering_since.map(|since| since + GATHER)
+        let is_flood = self.pending.batch().records.bytes() >= FLOOD_BYTES;
+        self.gathering_since.map(|since| since + if is_flood { GATHER_FLOOD } else { GATHER })
     }
 
     /// Whether the pending batch is large or old enough to be appended. Call it after each piece of input.
@@ -73,8 +77,9 @@ impl BatchSink {
         if !self.pending.is_appendable() {
             return false;
         }
-        let (since, records) = (self.gathering_since.get_or_insert_with(Instant::now), &self.pending.batch().records);
-        records.bytes() >= BATCH_BYTES || records.count() >= BATCH_RECORDS || since.elapsed() >= GATHER
+        let (now, records) = (Instant::now(), &self.pending.batch().records);
+        self.gathering_since.get_or_insert(now);
+        records.bytes() >= BATCH_BYTES || records.count() >= BATCH_RECORDS || self.flush_deadline() <= Some(now)
     }
 
     /// Waits for room in the spool.

@@ -99,6 +99,7 @@ impl BatchBuilder {
     }
 
     /// Call it after adding the text that the cursor covers.
+    #[inline(always)]
     pub fn set_cursor(&mut self, cursor: Cursor) {
         self.batch.cursor = Some(Cursor { open_keys: self.open_keys, ..cursor });
     }
