@@ -121,11 +121,9 @@ impl ContainerFiles {
         }
     }
 
-    /// Wakes the readers, if a scan has found a change since they were last woken.
-    pub fn announce(&mut self) {
-        if std::mem::take(&mut self.has_news) {
-            self.changed.send_replace(());
-        }
+    /// What wakes the readers, if a scan has found a change since the last call.
+    pub fn take_news(&mut self) -> Option<watch::Sender<()>> {
+        std::mem::take(&mut self.has_news).then(|| self.changed.clone())
     }
 
     /// Takes nothing, and returns false, if a rotation has overtaken the listing: a file could be missing from it.

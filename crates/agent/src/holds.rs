@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use logcollection_runtime::lock;
 use logcollection_runtime::metrics::{register, signed};
 use prometheus::{IntCounter, IntGauge, Registry};
+use tokio::sync::watch;
 
 use crate::container_files::ContainerFiles;
 use crate::first_files::FirstFiles;
@@ -122,9 +123,10 @@ impl Holds {
         self.containers.set(signed(by_container.len() as u64));
     }
 
-    pub fn announce(&self) {
+    /// What wakes the readers of each container that has changed since the last call.
+    pub fn take_news(&self) -> Vec<watch::Sender<()>> {
         let containers = Vec::from_iter(lock(&self.by_container).values().cloned());
-        containers.iter().for_each(|files| lock(files).announce());
+        containers.iter().filter_map(|files| lock(files).take_news()).collect()
     }
 
     fn count_dropped(&self, bytes: u64) {

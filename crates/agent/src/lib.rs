@@ -107,7 +107,11 @@ pub async fn run(options: Config) -> anyhow::Result<()> {
                 std::thread::sleep(SCAN);
                 scanned.scan();
             }
-            scanned.announce();
+            let news = scanned.take_news();
+            if !news.is_empty() {
+                // From the readers' own thread, which then wakes once for all of them.
+                tokio::spawn(async move { news.iter().for_each(|changed| changed.send_replace(())) });
+            }
         }
     });
     tokio::select! {

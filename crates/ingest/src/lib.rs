@@ -13,6 +13,7 @@ mod metrics;
 mod node;
 mod ordinals;
 mod ray;
+mod read_ahead;
 mod sink;
 mod stored;
 mod task;

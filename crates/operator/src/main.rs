@@ -47,7 +47,7 @@ fn main() -> ExitCode {
         LogFormat::Json => logs.json().flatten_event(true).init(),
     }
     process::cryptography().install_default().ok();
-    process::use_one_heap();
+    process::tune_heap();
     let mut runtime = match command {
         Command::Run(_) => Builder::new_multi_thread(),
         // One thread serves more than a node can print, and it wakes no other.

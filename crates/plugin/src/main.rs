@@ -56,7 +56,7 @@ async fn main() -> ExitCode {
             // Each thread that reads a file would get a heap. Only a search has threads that are busy enough to need one.
             #[cfg(target_os = "linux")]
             if !matches!(cli.command, Command::Grep(_) | Command::Ui(_)) {
-                logcollection_runtime::process::use_one_heap();
+                logcollection_runtime::process::tune_heap();
             }
             run(cli, console).await
         }

@@ -24,13 +24,17 @@ pub fn allow_more_files() {
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
 }
 
-/// glibc spreads threads over up to eight heaps a core, and each heap stays as large as it ever was. Threads for the disk
-/// come and go, so over weeks the process would grow to several times what it uses. Call this before any thread starts.
-pub fn use_one_heap() {
+/// Call this before any thread starts.
+pub fn tune_heap() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    #[expect(unsafe_code, reason = "it only sets a number, and has no precondition")]
+    #[expect(unsafe_code, reason = "it only sets numbers, and has no precondition")]
     unsafe {
+        // glibc spreads threads over up to eight heaps a core, and each heap stays as large as it ever was. Threads for
+        // the disk come and go, so over weeks the process would grow to several times what it uses.
         libc::mallopt(libc::M_ARENA_MAX, 1);
+        // Otherwise a batch's buffers go back to the kernel each time, and are faulted in again for the next.
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
     }
 }
 

@@ -122,9 +122,9 @@ impl AsyncRead for Socket {
             let read = match &mut self.state {
                 State::Paused(stream, pause) if may_pause => {
                     ready!(pause.as_mut().poll(context));
-                    stream.read(buffer.initialize_unfilled())
+                    stream.read(buffer.initialize_unfilled()).inspect(|length| buffer.advance(*length))
                 }
-                _ => self.listen()?.try_read(buffer.initialize_unfilled()),
+                _ => self.listen()?.try_read_buf(buffer),
             };
             match read {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => match self.end_batch().filter(|_| may_pause)
@@ -133,9 +133,7 @@ impl AsyncRead for Socket {
                     None => ready!(self.listen()?.poll_read_ready(context))?,
                 },
                 read => {
-                    let length = read?;
-                    buffer.advance(length);
-                    self.batch.1 += length;
+                    self.batch.1 += read?;
                     self.answered.get_or_insert_with(Instant::now);
                     return Poll::Ready(Ok(()));
                 }

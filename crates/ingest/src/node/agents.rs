@@ -19,6 +19,8 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tokio_util::sync::CancellationToken;
 
+use crate::read_ahead::ReadAhead;
+
 const LEASE: &str = "logcollection-operator";
 const WAIT_FOR_LEASES: Duration = Duration::from_secs(10);
 const CALL_DEADLINE: Duration = Duration::from_secs(5);
@@ -30,7 +32,7 @@ pub(super) fn holder(run: &RunWriter) -> String {
     run.id().to_string()
 }
 
-pub type Call = Connection<TlsStream<TcpStream>>;
+pub type Call = Connection<TlsStream<ReadAhead<TcpStream>>>;
 
 /// Adds to the number of agents that do not answer.
 pub type GaugeDelta = Arc<dyn Fn(i64) + Send + Sync>;
@@ -119,7 +121,8 @@ impl Endpoint {
         let call = async {
             let stream = TcpStream::connect(self.address).await?;
             stream.set_nodelay(true)?;
-            let mut call = Connection::new(self.connector.connect(self.address.ip().into(), stream).await?);
+            let mut call =
+                Connection::new(self.connector.connect(self.address.ip().into(), ReadAhead::new(stream)).await?);
             call.ask(request).await?;
             io::Result::Ok((call.reply().await?, call))
         };

@@ -5,6 +5,8 @@
 const PAIRS: usize = 4;
 /// Texts of one length share two buckets: one for when they start a pair, and one for when they start inside one.
 const BUCKETS: usize = 16;
+/// So many pairs are taken without a branch, and gone through again only if one of them ends a match.
+const BLOCK_PAIRS: usize = 8;
 
 pub struct Anchors<T> {
     /// For each pair of bytes and each of its places in a text, a clear bit for each bucket that has it there.
@@ -40,20 +42,44 @@ impl<T> Anchors<T> {
     /// Calls `found` with the value and the start of each occurrence.
     pub fn find(&self, line: &[u8], mut found: impl FnMut(&T, usize)) {
         let (pairs, odd) = line.as_chunks::<2>();
+        let (blocks, last_pairs) = pairs.as_chunks::<BLOCK_PAIRS>();
         let mut state = u64::MAX;
-        let mut step = |index: usize, pair: u16| {
-            state = (state << BUCKETS) | self.table[usize::from(pair)];
-            let buckets = (state >> ((PAIRS - 1) * BUCKETS)) as u16;
-            if buckets != u16::MAX {
-                self.confirm(line, index, !buckets, &mut found);
-            }
-        };
-        for (index, pair) in pairs.iter().enumerate() {
-            step(index, u16::from_le_bytes(*pair));
+        for (index, block) in blocks.iter().enumerate() {
+            state = self.search(line, index * BLOCK_PAIRS, block, state, &mut found);
         }
+        state = self.search(line, pairs.len() - last_pairs.len(), last_pairs, state, &mut found);
         // A short text at the line's end shows only after as many steps as a long one.
-        step(pairs.len(), odd.first().map_or(0, |byte| (*byte).into()));
-        (1..PAIRS).for_each(|extra| step(pairs.len() + extra, 0));
+        let mut end = [[0; 2]; PAIRS];
+        end[0][0] = odd.first().copied().unwrap_or(0);
+        self.search(line, pairs.len(), &end, state, &mut found);
+    }
+
+    /// Takes `pairs`, which are the line's from `first` on, and returns the state after them.
+    #[inline(always)]
+    fn search(
+        &self,
+        line: &[u8],
+        first: usize,
+        pairs: &[[u8; 2]],
+        before: u64,
+        found: &mut impl FnMut(&T, usize),
+    ) -> u64 {
+        let step = |state: u64, pair: &[u8; 2]| (state << BUCKETS) | self.table[usize::from(u16::from_le_bytes(*pair))];
+        let buckets = |state: u64| !(state >> ((PAIRS - 1) * BUCKETS)) as u16;
+        let (after, all) = pairs.iter().fold((before, u64::MAX), |(state, all), pair| {
+            let state = step(state, pair);
+            (state, all & state)
+        });
+        if buckets(all) != 0 {
+            let mut state = before;
+            for (index, pair) in pairs.iter().enumerate() {
+                state = step(state, pair);
+                if buckets(state) != 0 {
+                    self.confirm(line, first + index, buckets(state), found);
+                }
+            }
+        }
+        after
     }
 
     #[cold]
