@@ -22,6 +22,7 @@ BURST_PODS = 24
 STEADY_PODS, STEADY_CONTAINERS, LINES_A_TICK = 10, 5, 20
 # Long enough for the spool to roll once, so that compressing and storing count.
 STEADY_SECONDS = int(os.environ.get("BENCH_STEADY_SECONDS", "300"))
+PEER_SECONDS = 60
 MANY_STREAMS = 5000
 
 
@@ -39,8 +40,15 @@ class FluentBit:
         return count_lines(line for line in lines if line.endswith(b"\n"))
 
 
+def cache_logs(here: Namespace) -> None:
+    """Fluent Bit tells the kernel to drop what it has read, and each program should find the files in memory."""
+    for file in STATE.glob(f"root/var/log/pods/{here.name}_*/*/*"):
+        file.read_bytes()
+
+
 @contextmanager
 def fluent_bit(program: str, here: Namespace) -> Iterator[FluentBit]:
+    cache_logs(here)
     with tempfile.TemporaryDirectory(dir=here.folder) as folder:
         files = f"{STATE}/root/var/log/pods/{here.name}_*/*/*.log"
         tail = [f"path={files}", "tag=*", "multiline.parser=cri", "read_from_head=on", "refresh_interval=1"]
@@ -56,6 +64,7 @@ def fluent_bit(program: str, here: Namespace) -> Iterator[FluentBit]:
 @contextmanager
 def ours(here: Namespace, collection: str) -> Iterator[tuple[Operator, list[int]]]:
     """The operator, and the IDs of its process and the agent's."""
+    cache_logs(here)
     with start_agent(here) as agent, Operator(here, f"--agent-namespace={here.name}") as operator:
         operator.wait_published()
         here.collect(collection, "train")
@@ -99,29 +108,37 @@ def steady_script(container: int) -> str:
     )
 
 
+def cpu_shares(pids: list[int], seconds: int) -> list[float]:
+    """The share of a core that each takes, once it has read the earlier lines."""
+    time.sleep(10)
+    before = [cpu_seconds(pid) for pid in pids]
+    time.sleep(seconds)
+    return [(cpu_seconds(pid) - start) / seconds for pid, start in zip(pids, before, strict=True)]
+
+
 def steady() -> None:
-    """All programs follow the same containers at the same time."""
-    streams = STEADY_PODS * STEADY_CONTAINERS
-    with namespace("steady") as here, ExitStack() as running:
+    """The programs follow the same containers in turn, or Fluent Bit would drop from memory what we have yet to read."""
+    streams, peer = STEADY_PODS * STEADY_CONTAINERS, None
+    with namespace("steady") as here:
         here.run_job("train", STEADY_PODS, [steady_script(container) for container in range(STEADY_CONTAINERS)])
         here.wait_pods(STEADY_PODS, "Running")
-        other = running.enter_context(fluent_bit(FLUENT_BIT, here)) if FLUENT_BIT else None
-        operator, pids = running.enter_context(ours(here, "live"))
-        wait("every stream", lambda: here.status("live").get("totals", {}).get("streams") == streams, pause=1)
-        time.sleep(5)
-        pids += [other.pid] if other else []
-        before, lines = [cpu_seconds(pid) for pid in pids], operator.metric("lines_total")
-        time.sleep(STEADY_SECONDS)
-        cpu = [cpu_seconds(pid) - start for pid, start in zip(pids, before, strict=True)]
-        print(f"{(operator.metric('lines_total') - lines) / STEADY_SECONDS:.0f} lines a second for {STEADY_SECONDS} s")
-        for name, pid, seconds in zip(["operator", "agent", "Fluent Bit"], pids, cpu, strict=False):
-            print(f"{name}: CPU {seconds:.2f} s, {memory(pid):.0f} MiB", flush=True)
-        samples = [delay for _ in range(20) for delay in delays(operator)]
-        judge("seconds until a line is readable, p99", statistics.quantiles(samples, n=100)[-1], 1)
-        assert len(operator.count_lines("live")) == streams
-        if other:
-            assert len(other.count_lines()) == streams
-            judge("CPU for steady lines over Fluent Bit's", (cpu[0] + cpu[1]) / cpu[2], 0.10)
+        if FLUENT_BIT:
+            with fluent_bit(FLUENT_BIT, here) as other:
+                [peer] = cpu_shares([other.pid], PEER_SECONDS)
+                print(f"Fluent Bit: {peer:.2%} of a core, {memory(other.pid):.0f} MiB", flush=True)
+                assert len(other.count_lines()) == streams
+        with ours(here, "live") as (operator, pids):
+            wait("every stream", lambda: here.status("live").get("totals", {}).get("streams") == streams, pause=1)
+            shares = cpu_shares(pids, STEADY_SECONDS)
+            for name, pid, share in zip(["operator", "agent"], pids, shares, strict=True):
+                print(f"{name}: {share:.2%} of a core, {memory(pid):.0f} MiB", flush=True)
+            start, lines = time.monotonic(), operator.metric("lines_total")
+            samples = [delay for _ in range(20) for delay in delays(operator)]
+            print(f"{(operator.metric('lines_total') - lines) / (time.monotonic() - start):.0f} lines a second")
+            judge("seconds until a line is readable, p99", statistics.quantiles(samples, n=100)[-1], 1)
+            assert len(operator.count_lines("live")) == streams
+    if peer:
+        judge("CPU for steady lines over Fluent Bit's", sum(shares) / peer, 0.10)
 
 
 def attach() -> None:
