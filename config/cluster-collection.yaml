@@ -1,4 +1,4 @@
-# Collects every batch workload in every namespace, present and future. docs/cluster.md has the rest.
+# Collects every batch workload in every namespace, present and future. docs/collect.md has the rest.
 apiVersion: logcollection.dev/v1alpha1
 kind: ClusterLogCollection
 metadata:

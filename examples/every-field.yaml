@@ -1,4 +1,4 @@
-# Every field. Only workload is required; docs/resource.md has the defaults.
+# Every field. Only workload is required; docs/reference/logcollection.md has the defaults.
 apiVersion: logcollection.dev/v1alpha1
 kind: LogCollection
 metadata:

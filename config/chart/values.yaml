@@ -7,7 +7,7 @@ image:
 # Secrets in the release's namespace. They are copied to the agents', unless it has its own of the same names.
 imagePullSecrets: []
 
-# Collects every batch workload in every namespace, and lets each namespace's users read its logs. See docs/cluster.md.
+# Collects every batch workload in every namespace, and lets each namespace's users read its logs. See docs/collect.md.
 clusterLogCollection:
   enabled: false
   name: all
@@ -43,7 +43,7 @@ rayFilesNamespaces: []
 readPort: 10250
 
 # This site's own causes of failure, such as [{cause: NoLicence, class: Auth, pattern: seats are taken}]. A change
-# restarts the operator. See docs/why.md.
+# restarts the operator. See docs/reference/why.md.
 causeRules: []
 
 # Forwards stored lines, gaps and verdicts over OTLP/HTTP. See docs/forwarding.md.
@@ -98,7 +98,7 @@ logFormat: json
 # More variables, as in a pod. Each of the operator's flags has one, such as LOGCOLLECTION_MAX_RETENTION.
 env: []
 
-# A DaemonSet that reads the nodes' log files, in the privileged namespace logcollection-agent. See docs/agent.md.
+# A DaemonSet that reads the nodes' log files, in the privileged namespace logcollection-agent. See docs/reference/agent.md.
 # If you have made that namespace yourself, it stays yours, and needs the privileged Pod Security profile.
 agent:
   enabled: true

@@ -1,4 +1,4 @@
-# How a client comes to trust the read API. docs/access.md has the scheme.
+# How a client comes to trust the read API. docs/reference/access.md has the scheme.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

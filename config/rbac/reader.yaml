@@ -1,4 +1,4 @@
-# Whoever may create this account's tokens can read every namespace's logs. docs/access.md has the scheme.
+# Whoever may create this account's tokens can read every namespace's logs. docs/reference/access.md has the scheme.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

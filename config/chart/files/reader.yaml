@@ -1,5 +1,5 @@
 # Generated from config/rbac/reader.yaml by config/generate. Do not edit.
-# Whoever may create this account's tokens can read every namespace's logs. docs/access.md has the scheme.
+# Whoever may create this account's tokens can read every namespace's logs. docs/reference/access.md has the scheme.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -1,5 +1,5 @@
 //! The node agent: holds the runtime's log files open, and serves their bytes to the operator, which does all the
-//! parsing. `docs/agent.md` describes it, and the `ingest` crate is the other end.
+//! parsing. `docs/reference/agent.md` describes it, and the `ingest` crate is the other end.
 
 mod container_files;
 mod first_files;

@@ -1,4 +1,4 @@
-//! Why a run failed. `docs/why.md` gives the reasoning.
+//! Why a run failed. `docs/internals/diagnosis.md` gives the reasoning.
 //!
 //! A [`Diagnoser`] sorts a run's containers into tries, and says which logs it wants. Each is reduced to its
 //! [`LogEvidence`]: `errors` finds errors by their shape, `causes` classifies them, and `survival` drops those that were

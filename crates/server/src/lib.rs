@@ -1,5 +1,5 @@
 //! The read API over HTTP, its access checks and the viewer, and what a client needs in order to call them.
-//! `docs/read-api.md` describes the API.
+//! `docs/reference/read-api.md` describes the API.
 //!
 //! Internal to LogCollection's programs; this crate's items may change in any release.
 

@@ -64,9 +64,9 @@ async fn tls_reaches_only_an_operator_that_has_published_its_certificate() {
     admin.assert_refused(&list("https"), "has published that certificate").await;
 }
 
-/// With the command of `docs/access.md`, which curl's users need.
+/// With the command of `docs/reference/access.md`, which curl's users need.
 fn assert_openssl_verifies(test: &Scenario, address: &str) {
-    let page = fs::read_to_string(cluster::repository("docs/access.md")).unwrap();
+    let page = fs::read_to_string(cluster::repository("docs/reference/access.md")).unwrap();
     let (_, command) = page.split_once("```sh\nkubectl get leases").unwrap();
     let command = format!("kubectl get leases{}", command.split_once("```").unwrap().0);
     let name = format!("logcollection-operator.{}", test.namespace);

@@ -7,7 +7,7 @@ mod switching;
 
 use crate::harness::{Operator, Scenario};
 
-/// The sizes that `docs/agent.md` reports, with stern beside us.
+/// The sizes that `docs/verification.md` reports, with stern beside us.
 fn is_full_size() -> bool {
     std::env::var_os("E2E_FULL_SIZE").is_some()
 }

@@ -1,4 +1,4 @@
-//! stern, following the same pods, for the comparison in `docs/agent.md`. It runs only at full size.
+//! stern, following the same pods, for the comparison in `docs/verification.md`. It runs only at full size.
 
 use std::collections::HashSet;
 use std::fs::{self, File};

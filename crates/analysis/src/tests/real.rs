@@ -1,4 +1,4 @@
-//! The last state of objects that real controllers produced, trimmed. `docs/workloads.md` has their versions.
+//! The last state of objects that real controllers produced, trimmed. `docs/verification.md` has their versions.
 //! A step's pod also carries the telling lines of its executor's log, as `executorLog`.
 
 use std::collections::BTreeSet;

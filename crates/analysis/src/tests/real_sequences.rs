@@ -1,5 +1,5 @@
 //! Each change that real controllers made to a run's objects, trimmed, in the API server's order.
-//! `docs/workloads.md` has their versions.
+//! `docs/verification.md` has their versions.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;

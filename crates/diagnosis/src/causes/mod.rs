@@ -1,4 +1,4 @@
-//! The causes that a failure can be given. To add one, add it here, to `vocabulary.rs` and to `docs/why.md`.
+//! The causes that a failure can be given. To add one, add it here, to `vocabulary.rs` and to `docs/reference/why.md`.
 
 mod advice;
 mod rules;

@@ -246,7 +246,7 @@ fn a_step_that_was_shut_down_has_not_failed() {
 
 #[test]
 fn every_cause_and_class_is_documented() {
-    let page = include_str!("../../../../docs/why.md");
+    let page = include_str!("../../../../docs/reference/why.md");
     let named = include_str!("../causes/mod.rs").split("cause(\"").skip(1).filter_map(|rest| rest.split('"').next());
     let names = named.chain(VOCABULARY.iter().map(|(cause, _)| cause.name));
     for name in names.chain(logcollection_api::FailureClass::ALL.map(|class| class.as_str())) {

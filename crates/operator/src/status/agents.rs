@@ -19,7 +19,7 @@ impl Situation<'_> {
         let message = format!(
             "{fallen_back} of {all} logs were last read through pods/log, which serves no rotated file and no deleted \
              pod. No agent served them: it may not be admitted, not run on their node, or not answer. \
-             See docs/agent.md."
+             See docs/reference/agent.md."
         );
         Some((Some(false), "FellBack", message))
     }

@@ -76,7 +76,7 @@ async fn sixty_four_ranks_and_three_attempts_read_as_the_manual_shows() {
     failed_attempt(&run, 1, 45, None);
     failed_attempt(&run, 2, 53, error);
     let shown = format!("$ kubectl logcollection why nightly\n{}```", store.plugin("why nightly").await.text());
-    assert!(include_str!("../../../../docs/why.md").contains(&shown), "{shown}");
+    assert!(include_str!("../../../../docs/reference/why.md").contains(&shown), "{shown}");
     assert_eq!(store.plugin("why nightly -o wide").await.text().matches("As a consequence").count(), 3 * 63);
 
     let why: Value = serde_json::from_str(store.plugin("why nightly --attempt 1 -o json").await.text()).unwrap();

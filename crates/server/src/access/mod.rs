@@ -1,4 +1,4 @@
-//! Who may read what. `docs/access.md` describes it.
+//! Who may read what. `docs/reference/access.md` describes it.
 
 mod authorizer;
 mod memo;

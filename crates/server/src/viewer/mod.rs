@@ -1,4 +1,4 @@
-//! The viewer: its files, and the answers to what its page asks. `docs/viewer.md` describes it.
+//! The viewer: its files, and the answers to what its page asks. `docs/reference/viewer.md` describes it.
 //!
 //! Only the page's address is public. Its requests are not part of the read API, and may change in any release.
 

@@ -1,4 +1,4 @@
-//! The credentials that `redactCredentials` knows within one line. `docs/resource.md` lists them.
+//! The credentials that `redactCredentials` knows within one line. `docs/reference/masking.md` lists them.
 
 pub struct Shape {
     /// Every match holds one of these. They should be rare in logs.

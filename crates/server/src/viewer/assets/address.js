@@ -1,4 +1,4 @@
-// The address says all that is shown, so any view can be linked to. docs/viewer.md lists its parameters.
+// The address says all that is shown, so any view can be linked to. docs/reference/viewer.md lists its parameters.
 
 const PLACE = /** @type {const} */ (["namespace", "namespaceUID", "collection", "run"]);
 export const CHOICE = /** @type {const} */ ([
