@@ -98,7 +98,8 @@ logFormat: json
 # More variables, as in a pod. Each of the operator's flags has one, such as LOGCOLLECTION_MAX_RETENTION.
 env: []
 
-# A DaemonSet that reads the nodes' log files, in the privileged namespace logcollection-agent. See docs/reference/agent.md.
+# A DaemonSet that reads the nodes' log files, in the privileged namespace logcollection-agent.
+# See docs/reference/agent.md.
 # If you have made that namespace yourself, it stays yours, and needs the privileged Pod Security profile.
 agent:
   enabled: true

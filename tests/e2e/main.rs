@@ -18,6 +18,7 @@ mod install;
 mod kinds;
 mod kubeconfigs;
 mod lifecycle;
+mod manual;
 mod masking;
 mod multi_node;
 mod neighbours;

@@ -1,5 +1,5 @@
-//! The losses that `docs/reference/guarantees.md` lists as undetected, each with its exact outcome. The property tests avoid
-//! these scenarios. When one is cured or marked, its test here changes, and so does the list.
+//! The losses that `docs/reference/guarantees.md` lists as undetected, each with its exact outcome.
+//! The property tests avoid these scenarios. When one is cured or marked, its test here changes, and so does the list.
 
 use jiff::SignedDuration;
 

@@ -1,4 +1,5 @@
-//! Reads one container instance through `pods/log`: each line once, or a gap. `docs/internals/reading.md` has the reasoning.
+//! Reads one container instance through `pods/log`: each line once, or a gap.
+//! `docs/internals/reading.md` has the reasoning.
 //!
 //! `follower` makes the requests and `response` reads each. What they do next is decided without I/O, by `read_mode`
 //! (follow or poll), `backoff`, `silence`, `tracker` (is a line new), `continuity` (is a file the next), `ownership` (whose
