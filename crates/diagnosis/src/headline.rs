@@ -3,6 +3,7 @@
 use logcollection_api::FailureClass;
 
 use crate::causes::{EVICTED, PREEMPTED, UNKNOWN};
+use crate::limits::STILL_COLLECTING;
 use crate::{Attempt, Certainty, Failure};
 
 const MAX_ERROR_CHARS: usize = 200;
@@ -32,7 +33,11 @@ impl Headline {
     pub fn of(attempt: &Attempt, failure: &Failure) -> Self {
         let quoted = failure.message.as_deref().map(shorten);
         let hedge = if attempt.cause_certainty == Some(Certainty::Clear) { "" } else { "probably " };
+        let is_early = attempt.limits.iter().any(|limit| limit.reason == STILL_COLLECTING);
         let error = match (quoted, failure.exit_code) {
+            (_, Some(code)) if is_early && failure.cause == UNKNOWN.name => {
+                format!("exit code {code}. Its logs are still being collected, so ask again in a moment")
+            }
             (Some(words), _) if failure.cause == UNKNOWN.name => {
                 format!("no error, but its last words were \"{words}\"")
             }

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use logcollection_api::GapReason;
+use logcollection_api::{GapReason, StreamState};
 
 use crate::tries::{EvidenceByLog, RunFacts, Try};
 use crate::{Attempt, Certainty, Limit};
 
 const MAX_NAMED_PODS: usize = 3;
+/// A container has failed, and the end of its log is still on its way to the store.
+pub(crate) const STILL_COLLECTING: &str = "StillCollecting";
 
 pub(crate) fn of(run: &RunFacts, one: &Try, attempt: &Attempt, evidence: &EvidenceByLog) -> Vec<Limit> {
     let blamed = attempt.first_failure.as_ref().map(|failure| failure.pod_uid.as_str());
@@ -25,6 +27,9 @@ pub(crate) fn of(run: &RunFacts, one: &Try, attempt: &Attempt, evidence: &Eviden
             }
             continue;
         };
+        if run.logs[index].exit.is_some() && run.logs[index].state == StreamState::Live && unit.has_failed() {
+            note(STILL_COLLECTING, "the last lines are still being collected from", pod);
+        }
         // Any routine retry leaves an end unconfirmed. It matters only where an error is missing.
         let matters = |gap: &&GapReason| !gap.is_unconfirmed() || (is_unsure && is_blamed);
         for gap in run.logs[index].gaps.iter().filter(matters) {

@@ -132,7 +132,8 @@ pub fn name_ranks(ranks: &[u32]) -> String {
 /// Something that may make the answer wrong.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Limit {
-    /// The reason of a gap, of an inconsistency or of pods not being collected; or NotStored, Unreadable, NotRead.
+    /// The reason of a gap, of an inconsistency or of pods not being collected; or NotStored, StillCollecting,
+    /// Unreadable, NotRead.
     pub reason: String,
     /// Null unless it concerns one pod.
     pub pod: Option<String>,

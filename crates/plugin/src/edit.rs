@@ -134,7 +134,8 @@ pub async fn redact(resolver: &Resolver, args: RedactArgs, console: &mut Console
     let form = |dry_run| EditForm { pattern: Some(pattern.clone()), dry_run, ..EditForm::default() };
     let found = |answers: &[Edited]| {
         let (matches, texts) = answers.iter().fold((0, 0), |sum, it| (sum.0 + it.matches, sum.1 + it.texts));
-        format!("{matches} matches in the lines, and {texts} in the metadata, of {}", chosen.title)
+        let noun = if matches == 1 { "match" } else { "matches" };
+        format!("{matches} {noun} in the lines, and {texts} in the metadata, of {}", chosen.title)
     };
     if !args.yes && !args.dry_run {
         confirm(&format!("Mask {}?", found(&chosen.edit(Action::Redact, form(true), console).await?)), console)?;

@@ -108,3 +108,16 @@ fn place_and_cause_each_have_their_certainty() {
     assert_eq!(certainties(&format!("1 a | {OOM}\n1 b | {OOM}\n2 a exit 1\n2 b exit 1")), [NearTie, Clear, NearTie]);
     assert_eq!(certainties("1 a exit 3"), [Clear, NoEvidence, NoEvidence]);
 }
+
+#[test]
+fn a_log_whose_end_is_not_stored_yet_is_not_said_to_show_no_error() {
+    let story = story("10 a | step 1\n11 a exit 1");
+    let answer = |state| {
+        let mut facts = story.facts();
+        facts.logs[0].state = state;
+        let evidence = LogEvidence::read(&story.logs[&("a".to_owned(), 0)], story.rules, &story.usual);
+        let attempts = Diagnoser::new(&facts).conclude(&[(0, Arc::new(evidence))].into_iter().collect());
+        (crate::summary("Job j", None, None, &attempts).contains("still being collected"), attempts[0].limits.len())
+    };
+    assert_eq!([StreamState::Live, StreamState::Complete].map(answer), [(true, 1), (false, 0)]);
+}
