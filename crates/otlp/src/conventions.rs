@@ -40,6 +40,7 @@ impl Attributes {
         site.clone()
             .text("service.name", series.name().trim_end_matches(['*', '-']))
             .text("k8s.namespace.name", &*collection.namespace)
+            .text("k8s.cronjob.name", (series.kind() == "CronJob").then(|| series.name()))
             .text("logcollection.collection", &*collection.name)
             .text("logcollection.run.kind", &*info.kind)
             .text("logcollection.run.name", &*info.name)

@@ -176,6 +176,10 @@ impl<'a> Follower<'a> {
                 limit: receiver.limit(),
             };
             let batch = gatherer.gather(self.last_stream.as_ref()).await?;
+            // The snapshot outlives a run that is deleted or expires, and the objects that went would pass for damage.
+            if writer.summary(run.id()).is_none_or(|now| now.deleted || now.info.found != run.info().found) {
+                break;
+            }
             self.last_stream = batch.last_stream;
             if batch.records > 0 && receiver.export(batch.request, batch.records).await == Delivery::Later {
                 break;

@@ -1,6 +1,6 @@
 //! What the records hold.
 
-use logcollection_analysis::{Owner, Placement, Pod, PodRecord, Stall};
+use logcollection_analysis::{Owner, Placement, Pod, PodRecord, Series, Stall};
 use logcollection_api::{FailureClass, GapReason, StuckReason};
 
 use super::*;
@@ -27,6 +27,19 @@ async fn a_line_says_where_it_is_from() {
         logcollection.record=0 logcollection.role=worker logcollection.run.kind=Job logcollection.run.name=train \
         logcollection.run.uid=train-uid logcollection.step=tune logcollection.workload=Job/fit service.name=train";
     assert_eq!(attributes.join(" "), expected);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_scheduled_job_is_named_after_its_cron_job() {
+    let test = Test::new();
+    let run = test.open("nightly-29").await;
+    change(&run, |info| info.series = Some(Series::new("CronJob", "nightly")));
+    print(&run, 0..1).await;
+    test.settle().await;
+    assert_eq!(
+        ["service.name", "k8s.cronjob.name"].map(|key| test.taken(None)[0].attributes[key].clone()),
+        ["nightly"; 2]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -123,6 +136,30 @@ async fn what_is_redacted_deleted_or_expired_while_the_receiver_is_down_is_never
 }
 
 /// Stores each hundred lines as a chunk of their own.
+#[tokio::test(start_paused = true)]
+async fn a_run_that_goes_while_it_is_being_sent_gets_no_further_request_and_is_not_called_damaged() {
+    for is_deleted in [true, false] {
+        let mut test = Test::stopped();
+        test.since = Some(Timestamp::UNIX_EPOCH);
+        let run = test.open("train").await;
+        let (id, line) = (run.snapshot().id().clone(), [&[b'x'; 10_000][..], b"\n"].concat());
+        print_pieces(&run, 0, &[&line[..]; 100]).await;
+        finish(run).await;
+        test.answer(|post| (post.bytes > 100_000).then(|| status(413)));
+        test.start();
+        until(|| !test.lines().is_empty()).await;
+        match is_deleted {
+            true => test.open("train").await.delete().await.unwrap(),
+            false => test.writer.remove(&id),
+        }
+        let posts = lock(&test.mock.posts).len();
+        test.settle().await;
+        assert!(test.lines().len() < 100, "it was sent before it went");
+        assert_eq!((test.taken(Some("gap")).len(), test.metrics.damaged.get()), (0, 0));
+        assert_eq!(lock(&test.mock.posts).len(), posts);
+    }
+}
+
 async fn print_chunks(test: &Test, run: &RunWriter, hundreds: Range<u64>) {
     for start in hundreds.map(|hundred| hundred * 100) {
         append(run, 0, |batch| {
