@@ -5,6 +5,7 @@ mod cli;
 mod collect;
 mod complete;
 mod console;
+mod credentials;
 mod diff;
 mod edit;
 mod export;

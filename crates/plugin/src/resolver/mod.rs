@@ -4,6 +4,8 @@ mod hints;
 mod lookup;
 mod namespaces;
 
+use std::env;
+
 use anyhow::{Result, bail};
 use logcollection_archive::{Archive, RunListing, Store};
 use logcollection_query::{
@@ -13,6 +15,7 @@ use logcollection_query::{
 use tokio::sync::OnceCell;
 
 use crate::console::Console;
+use crate::credentials;
 use crate::export::Imported;
 use crate::location::Location;
 use crate::operator::Operator;
@@ -43,7 +46,14 @@ impl Resolver {
         let service = |archive| QueryService::new(archive).with_rules(location.cause_rules.unwrap_or_default());
         let source = match (&export, store) {
             (Some(export), _) => Source::Store(service(export.archive.clone())),
-            (None, Some(store)) => Source::Store(service(Archive::new(Store::open(&store)?))),
+            (None, Some(store)) => {
+                if let Some(notice) =
+                    credentials::check(&store, env::home_dir().as_deref(), |name| env::var(name).ok())?
+                {
+                    console.notice(notice);
+                }
+                Source::Store(service(Archive::new(Store::open(&store)?)))
+            }
             (None, None) => {
                 let operator = Operator::connect(location.operator, &location.cluster, namespace.as_deref());
                 Source::Operator(Box::new(operator.await?))
