@@ -7,8 +7,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
+use logcollection_runtime::is_loopback;
 use logcollection_server::{ClaimRules, SignInSettings};
-use url::{Host, Url};
+use url::Url;
 
 use crate::cli::duration;
 
@@ -105,12 +106,7 @@ fn issuer(text: &str) -> Result<String, &'static str> {
 }
 
 fn is_private(url: &Url) -> bool {
-    let is_loopback = match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        name => name == Some(Host::Domain("localhost")),
-    };
-    url.scheme() == "https" || (url.scheme() == "http" && is_loopback)
+    url.scheme() == "https" || (url.scheme() == "http" && url.host_str().is_some_and(is_loopback))
 }
 
 fn prefix(text: &str) -> Result<String, &'static str> {

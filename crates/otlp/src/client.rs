@@ -8,10 +8,11 @@ use async_trait::async_trait;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
+use logcollection_runtime::is_loopback;
 use percent_encoding::percent_decode_str;
 use reqwest::Certificate;
 use reqwest::redirect::Policy;
-use url::{Host, Url};
+use url::Url;
 
 use crate::answer::Answer;
 
@@ -57,7 +58,7 @@ impl Client {
             let context = || format!("cannot use --otlp-ca-file {}", path.display());
             builder = builder.tls_certs_only(read_certificates(&path).await.with_context(context)?);
         }
-        if is_loopback(&url) {
+        if url.host_str().is_some_and(is_loopback) {
             builder = builder.no_proxy();
         }
         let headers = parse_pairs(&headers.unwrap_or_default()).and_then(header_map);
@@ -107,14 +108,6 @@ fn logs_url(mut url: Url) -> Url {
     let path = url.path().trim_end_matches('/').to_owned();
     url.set_path(&format!("{}{LOGS_PATH}", path.strip_suffix(LOGS_PATH).unwrap_or(&path)));
     url
-}
-
-fn is_loopback(url: &Url) -> bool {
-    url.host().is_some_and(|host| match host {
-        Host::Domain(name) => name == "localhost",
-        Host::Ipv4(address) => address.is_loopback(),
-        Host::Ipv6(address) => address.is_loopback(),
-    })
 }
 
 async fn read_certificates(path: &Path) -> Result<Vec<Certificate>> {

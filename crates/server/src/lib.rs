@@ -17,6 +17,7 @@ mod peers;
 mod response;
 mod route;
 mod search;
+pub mod secret;
 mod sign_in;
 #[cfg(test)]
 mod tests;

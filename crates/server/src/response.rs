@@ -14,6 +14,11 @@ pub fn described(content_type: &'static str) -> [(header::HeaderName, &'static s
     ]
 }
 
+/// Makes text safe in HTML, between tags or in an attribute in double quotes.
+pub fn escape(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}
+
 pub fn json(value: &impl Serialize) -> Response {
     match serde_json::to_string(value) {
         Ok(json) => (described("application/json"), json + "\n").into_response(),

@@ -4,9 +4,8 @@ use std::fs;
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
-use ring::hmac::{self, HMAC_SHA256};
-use ring::rand::{SystemRandom, generate};
+use anyhow::{Context, Result};
+use logcollection_server::secret::{derive, hex, is_same, random, random_bytes};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
@@ -21,8 +20,8 @@ pub struct Settings {
 
 impl Settings {
     pub fn new() -> Result<Self> {
-        let port = PORTS.start + u16::from_be_bytes(random()?) % (PORTS.end - PORTS.start);
-        Ok(Self { port, secret: hex(&random::<32>()?) })
+        let port = PORTS.start + u16::from_be_bytes(random_bytes()?) % (PORTS.end - PORTS.start);
+        Ok(Self { port, secret: random()? })
     }
 
     /// Makes the file, for its owner alone, if it is missing or damaged.
@@ -45,7 +44,7 @@ impl Settings {
 
     /// A browser keeps a key for each port, and so the key of one opens no other.
     pub fn key_for(&self, port: u16) -> Result<Key> {
-        Ok(Key { text: sign(&self.secret, &port.to_string()), challenge: hex(&random::<16>()?) })
+        Ok(Key { text: sign(&self.secret, &port.to_string()), challenge: random()? })
     }
 }
 
@@ -59,22 +58,12 @@ pub struct Key {
 
 impl Key {
     pub fn is_proved_by(&self, proof: &[u8]) -> bool {
-        // Signed once more, so that the time a comparison takes says nothing of the proof.
-        let signer = hmac::Key::new(HMAC_SHA256, self.text.as_bytes());
-        hmac::verify(&signer, proof, hmac::sign(&signer, sign(&self.text, &self.challenge).as_bytes()).as_ref()).is_ok()
+        is_same(proof, &sign(&self.text, &self.challenge))
     }
 }
 
 fn sign(key: &str, text: &str) -> String {
-    hex(hmac::sign(&hmac::Key::new(HMAC_SHA256, key.as_bytes()), text.as_bytes()).as_ref())
-}
-
-fn random<const BYTES: usize>() -> Result<[u8; BYTES]> {
-    Ok(generate(&SystemRandom::new()).map_err(|_| anyhow!("the system gives no random numbers"))?.expose())
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(derive(key, text))
 }
 
 #[cfg(test)]

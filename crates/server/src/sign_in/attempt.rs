@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use logcollection_query::Problem;
 
 use super::cookies::Cookies;
-use super::secret::{derive_text, random};
+use crate::secret::{derive_text, random};
 
 /// Each attempt has a cookie of its own, so that several tabs can sign in at once.
 const COOKIE: &str = "sign-in-";

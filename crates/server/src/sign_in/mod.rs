@@ -7,7 +7,6 @@ mod cookies;
 mod pages;
 mod provider;
 mod routes;
-mod secret;
 mod sessions;
 
 use std::sync::Arc;

@@ -6,7 +6,7 @@ use logcollection_query::{Problem, Reason};
 use url::Url;
 
 use crate::ErrorResponse;
-use crate::response::described;
+use crate::response::{described, escape};
 
 const FRAME: &str = include_str!("page.html");
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; \
@@ -58,8 +58,4 @@ fn page(status: StatusCode, title: &str, markup: &str) -> Response {
 
 fn link(url: &Url, text: &str) -> String {
     format!("<p><a href=\"{}\">{text}</a></p>", escape(url.as_str()))
-}
-
-fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }

@@ -16,8 +16,8 @@ use logcollection_query::{Problem, Reason};
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 
 use super::claims::Person;
-use super::secret::{derive, derive_text, random};
 use crate::access::{Memo, Throttle, unchecked};
+use crate::secret::{derive, derive_text, random};
 
 /// A keyed hash of the person's name.
 const PERSON_LABEL: &str = "logcollection.dev/session-of";

@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use super::files::{ASSETS, content_type};
 use super::{ViewerRequest, ViewerResponse};
+use crate::response::escape;
 
 /// Of the tries that failed, the first and so many of the last get their lines.
 const LAST_FAILURES: usize = 4;
@@ -131,7 +132,7 @@ fn page(answers: &Answers) -> serde_json::Result<String> {
     let hash = BASE64_STANDARD.encode(digest(&SHA256, imports.as_bytes()));
     // In JSON this can only be within a string, and without it nothing can end the element.
     let data = serde_json::to_string(answers)?.replace('<', "\\u003c");
-    let [name, summary] = [&answers.why.run.name, &answers.why.summary].map(|text| as_text(text));
+    let [name, summary] = [&answers.why.run.name, &answers.why.summary].map(|text| escape(text));
     Ok(format!(
         r#"<!doctype html>
 <html lang="en">
@@ -148,8 +149,4 @@ fn page(answers: &Answers) -> serde_json::Result<String> {
 </html>
 "#
     ))
-}
-
-fn as_text(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;")
 }
