@@ -13,6 +13,6 @@ COPY --from=build /image /
 LABEL org.opencontainers.image.title=LogCollection org.opencontainers.image.licenses=Apache-2.0
 ENV PATH=/usr/local/bin
 USER 65532:65532
-EXPOSE 8080 8081 10250
+EXPOSE 8080 8081 8082 10250
 ENTRYPOINT ["logcollection-operator"]
 CMD ["run"]

@@ -20,6 +20,11 @@ require_repository() {
     die "'$1' is not an image repository: write it in lower case and with no tag, as in registry.example.com/logcollection"
 }
 
+require_registry() {
+  require_repository "$1"
+  [[ $1 =~ ^([^/]*[.:][^/]*|localhost)/ ]] || die "'$1' names no registry"
+}
+
 # Takes a Rust target and packages. Prints the name, version and licence of each crate that ends up in their programs.
 linked_crates() {
   local packages=("${@:2}")

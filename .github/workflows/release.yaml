@@ -28,12 +28,22 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - name: Check the repository's variables
+      # Only publishing uses these. A rehearsal never gets there, and a release only after every build.
+      - name: Check the repository's settings
         env:
           REGISTRY_USER: ${{ vars.REGISTRY_USER }}
-        run: ': "${IMAGE_REPOSITORY:?see docs/release.md}" "${REGISTRY_USER:?see docs/release.md}"'
-      - if: github.event_name == 'push'
-        run: release/check-version "$GITHUB_REF_NAME"
+          PASSWORD_IS_SET: ${{ (vars.REGISTRY_USER == 'github-actions' || secrets.REGISTRY_PASSWORD != '') && 'yes' || '' }}
+        run: |
+          source release/common.sh
+          require_registry "${IMAGE_REPOSITORY:?see docs/release.md}"
+          [[ $REGISTRY_USER ]] || die "the variable REGISTRY_USER is not set: see docs/release.md"
+          [[ $PASSWORD_IS_SET ]] || die "the secret REGISTRY_PASSWORD is not set: see docs/release.md"
+      - name: Check the version
+        run: |
+          source release/common.sh
+          tag=v$VERSION
+          if [[ $GITHUB_REF_TYPE == tag ]]; then tag=$GITHUB_REF_NAME; fi
+          release/check-version "$tag"
 
   audit:
     uses: ./.github/workflows/audit.yaml
