@@ -3,7 +3,7 @@
 apiVersion: logcollection.dev/v1alpha1
 kind: ClusterLogCollection
 metadata:
-  name: {{ .name | quote }}
+  name: {{ .name | default "all" | quote }}
   labels:
     {{- include "logcollection.labels" $ | nindent 4 }}
   {{- $isLive := lookup "v1" "Namespace" "" "kube-system" }}

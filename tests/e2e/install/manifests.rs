@@ -11,6 +11,9 @@ use crate::harness::cluster;
 
 /// Helm does not own the release's namespace, and spares what is marked without a policy's help.
 const KUSTOMIZE_ONLY: [&str; 2] = ["logcollection-system", "logcollection-keep"];
+const VALUES_OF_FIRST_RELEASE: &str = "image imagePullSecrets store persistence shards namespaces rayFilesNamespaces logFormat env \
+    agent monitoring networkPolicy serviceAccountAnnotations podLabels podAnnotations resources \
+    podSecurityContext nodeSelector tolerations affinity priorityClassName volumes volumeMounts";
 
 pub fn chart(namespace: &str, args: &[&str]) -> String {
     run("helm", &[&["template", "any-name", "config/chart", "--namespace", namespace], args].concat())
@@ -45,6 +48,27 @@ fn the_chart_equals_the_default_and_each_example() {
     for example in fs::read_dir(cluster::repository("config/examples")).unwrap() {
         let folder = format!("config/examples/{}", example.unwrap().file_name().display());
         assert_same(&folder, &chart("logcollection-system", &["--values", &format!("{folder}/values.yaml")]));
+    }
+}
+
+/// `helm upgrade --reuse-values` takes the defaults from the chart that it replaces.
+#[test]
+fn the_chart_needs_no_default_that_the_first_release_lacked() {
+    let copy = tempfile::tempdir().unwrap();
+    let folder = copy.path().to_str().unwrap();
+    run("cp", &["-R", "config/chart/.", folder]);
+    let mut values = documents(&read("config/chart/values.yaml")).remove(0);
+    values.as_object_mut().unwrap().retain(|name, _| VALUES_OF_FIRST_RELEASE.split(' ').any(|old| old == name));
+    values["agent"].as_object_mut().unwrap().remove("securityContextConstraints");
+    fs::write(copy.path().join("values.yaml"), values.to_string()).unwrap();
+    let all_that_is_new = [
+        "--set=clusterLogCollection.enabled=true,otlp.endpoint=https://c,alertmanager.urls={https://a}",
+        "--set=externalURL=https://v,oidc.issuer=https://i,oidc.clientID=c,ingress.enabled=true",
+    ];
+    for args in [&[][..], &all_that_is_new] {
+        let reused =
+            run("helm", &[&["template", "any-name", folder, "--namespace", "logcollection-system"], args].concat());
+        assert_eq!(reused, chart("logcollection-system", args));
     }
 }
 
