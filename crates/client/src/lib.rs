@@ -22,6 +22,7 @@ pub use self::connection::Connector;
 use self::identity::Identity;
 pub use self::kubeconfig::Kubeconfig;
 use self::login::Login;
+pub use self::proxy::is_loopback;
 
 pub type PoolBuilder = hyper_util::client::legacy::Builder;
 

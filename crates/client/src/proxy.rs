@@ -21,7 +21,8 @@ pub fn choose(
         return Ok(None);
     };
     // Another machine's loopback is not ours.
-    Ok(Some(parse(name, &url, server)?).filter(|proxy| !is_loopback(server) || is_loopback(proxy.uri())))
+    let is_local = |url: &Uri| url.host().is_some_and(is_loopback);
+    Ok(Some(parse(name, &url, server)?).filter(|proxy| !is_local(server) || is_local(proxy.uri())))
 }
 
 /// The error does not quote the URL, which may hold a password.
@@ -41,14 +42,20 @@ fn is_exempt(server: &Uri, no_proxy: &str) -> bool {
     })
 }
 
-fn is_loopback(url: &Uri) -> bool {
-    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+/// `host` is as in a URL, where an IPv6 address has brackets.
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_name_that_only_begins_like_a_loopback_address_is_none() {
+        assert!(["localhost", "127.0.0.2", "[::1]"].into_iter().all(is_loopback));
+        assert!(!["localhost.test", "127.0.0.1.test", "10.0.0.1", "[::]", ""].into_iter().any(is_loopback));
+    }
 
     fn chosen(server: &str, proxy_url: Option<&str>, env: &[(&str, &str)]) -> Result<Option<String>> {
         let env = |name: &str| env.iter().find(|(set, _)| *set == name).map(|(_, value)| value.to_string());

@@ -28,7 +28,8 @@ use crate::{access, cluster, cluster_id, controller, janitor, probes, process, t
 
 /// Kubernetes allows 30 s by default; we promise 10.
 const SHUTDOWN: Duration = Duration::from_secs(8);
-const OPENS_PER_SECOND: u32 = 200;
+/// A stream takes up to three requests to attach, so this is about a hundred streams.
+const OPENS_PER_SECOND: u32 = 320;
 
 pub async fn run(options: RunOptions) -> anyhow::Result<()> {
     let sign_in = options.oidc.settings(options.external_url.as_ref())?;

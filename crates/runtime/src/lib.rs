@@ -8,7 +8,8 @@ mod retry;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use listen::{is_loopback, listen};
+pub use listen::listen;
+pub use logcollection_client::is_loopback;
 pub use restart::PanicGuard;
 pub use retry::{REFUSALS_TO_REPORT, SILENCE_LIMIT, WATCH_SECONDS, retry_delay, with_backoff};
 

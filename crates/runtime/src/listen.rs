@@ -1,7 +1,7 @@
 //! Ports and addresses, in both IP families.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use anyhow::Context;
 use rustix::io::Errno;
@@ -13,11 +13,6 @@ const BACKLOG: u32 = 1024;
 /// `[::]` means every address of both families, or of IPv4 alone on a kernel without IPv6.
 pub fn listen(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
     bind_or_ipv4(address, bind).with_context(|| format!("cannot listen on {address}; set {flag}"))
-}
-
-/// `host` is as in a URL, where an IPv6 address has brackets.
-pub fn is_loopback(host: &str) -> bool {
-    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 fn bind_or_ipv4<T>(address: SocketAddr, bind: impl Fn(SocketAddr) -> io::Result<T>) -> io::Result<T> {
@@ -57,12 +52,6 @@ mod tests {
         TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.unwrap();
         let has_ipv6 = std::net::TcpListener::bind((Ipv6Addr::LOCALHOST, 0)).is_ok();
         assert_eq!(TcpStream::connect((Ipv6Addr::LOCALHOST, port)).await.is_ok(), has_ipv6);
-    }
-
-    #[test]
-    fn a_name_that_only_begins_like_loopback_is_not_loopback() {
-        assert!(["localhost", "127.0.0.2", "[::1]"].into_iter().all(is_loopback));
-        assert!(!["localhost.test", "127.0.0.1.test", "10.0.0.1", "[::]", ""].into_iter().any(is_loopback));
     }
 
     #[test]

@@ -23,7 +23,7 @@ use crate::alerts::Alert;
 use crate::status::{Obstacle, Progress, Reporter, Situation};
 
 /// Half of the operator's rate, so that one collection's storm leaves room for the others.
-const OPENS_PER_SECOND: u32 = 100;
+const OPENS_PER_SECOND: u32 = 160;
 /// Changes gather for this long before runs are judged and status is worked out.
 const TICK: Duration = Duration::from_millis(500);
 /// A tick's work grows with the live streams, so it comes later by `TICK` for every so many, up to four times.
