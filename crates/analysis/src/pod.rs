@@ -30,6 +30,9 @@ pub struct Pod {
     pub owners: Vec<Owner>,
     pub node: Option<String>,
     pub created: Option<Timestamp>,
+    /// When its node took it, for as long as it is `Pending`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub admitted: Option<Timestamp>,
     pub deleting: bool,
     /// When the deletion was asked for.
     pub deletion_started: Option<Timestamp>,

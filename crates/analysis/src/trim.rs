@@ -48,6 +48,7 @@ impl From<&k8s::Pod> for Pod {
                 .collect(),
             node: kept(&spec.node_name),
             created: metadata.creation_timestamp.as_ref().map(|time| time.0),
+            admitted: status.start_time.as_ref().filter(|_| status.phase.as_deref() == Some("Pending")).map(|it| it.0),
             deleting: metadata.deletion_timestamp.is_some(),
             // `deletionTimestamp` is the end of the grace period, not its start.
             deletion_started: metadata

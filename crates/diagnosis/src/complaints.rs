@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::LazyLock;
 
 use jiff::{SignedDuration, Timestamp};
-use regex::bytes::Regex;
+use regex::bytes::{Captures, Regex};
 
 use crate::errors::{Level, level};
 use crate::{line_kind, pattern};
@@ -16,6 +16,8 @@ const MAX_TOPICS: usize = 32;
 const WORDS_OF_A_TOPIC: usize = 3;
 /// One trouble is often told in two ways, such as a refusal and then a timeout.
 const WORDINGS_OF_ONE_TROUBLE: u32 = 2;
+const CAPITALS_OF_A_TOKEN: usize = 2;
+const DIGITS_OF_A_COUNT: usize = 11;
 
 /// A word that names a figure, as in `, 12 waiting` or `error = 0.3`.
 static TALLY: LazyLock<Regex> = LazyLock::new(|| {
@@ -47,6 +49,20 @@ static IDLE_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
         r"|\d+(?:\.\d+){3}(?:[:<]\d+)?|\b0x[0-9a-fA-F]+",
     ))
 });
+/// Each try of a call has an ID of its own, whatever else the line says.
+static CALL_ID: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"(?i)(?:(?:request|req|trace|span|correlation|invocation|activity|operation|host|conn(?:ection)?)[-_ ]?id",
+        r"|x-amz-id-2)\W{1,4}[\w+/=.:-]+",
+    ))
+});
+static TRIES_AGAIN: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)\b(?:attempt|retries|try(?:ing)? again|back(?:ing)?[ -]?off)\b"));
+/// A token is as long as this. So is many a path, but that seldom has capitals.
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\w+/-]{16,}"));
+/// A UUID or a hash, or else a long number.
+static HEX: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}|(?:\b|_)[[:xdigit:]]{7,}\b"));
 /// In a wait or an exception, a number that counts nothing by name is taken to count the tries.
 static BARE_NUMBER: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"[(\[]\d+(?:(?: */ *| of )\d+)?[)\]]|#\d+|(?:\d+(?: */ *| of )|[:,] |\.\. ?)\d+\W*$"));
@@ -72,6 +88,21 @@ impl Complaint {
     }
 }
 
+/// Without the IDs that change while nothing gets done. Outside a retry, a bare ID may name the next piece of work.
+fn without_ids(complaint: Complaint, text: &str) -> Vec<u8> {
+    let text = CALL_ID.replace_all(text.as_bytes(), b"#");
+    if complaint != Complaint::Wait && !TRIES_AGAIN.is_match(&text) {
+        return text.into_owned();
+    }
+    let is_token = |found: &[u8]| found.iter().filter(|byte| byte.is_ascii_uppercase()).count() >= CAPITALS_OF_A_TOKEN;
+    let is_hash = |found: &[u8]| found.len() > DIGITS_OF_A_COUNT || found.iter().any(u8::is_ascii_alphabetic);
+    mask(&HEX, &mask(&TOKEN, &text, is_token), is_hash)
+}
+
+fn mask(regex: &Regex, text: &[u8], is_id: impl Fn(&[u8]) -> bool) -> Vec<u8> {
+    regex.replace_all(text, |it: &Captures| if is_id(&it[0]) { b"#".to_vec() } else { it[0].to_vec() }).into_owned()
+}
+
 /// Complaints that begin with the same words.
 #[derive(Clone, Debug)]
 struct Topic {
@@ -91,7 +122,8 @@ pub(crate) struct Complaints {
 impl Complaints {
     /// Whether it goes on from earlier ones to another row, file or figure. The first of its topic shows nothing yet.
     pub fn has_news(&mut self, complaint: Complaint, text: &str, time: Timestamp) -> bool {
-        let gist = IDLE_NUMBER.replace_all(text.as_bytes(), b"#");
+        let gist = without_ids(complaint, text);
+        let gist = IDLE_NUMBER.replace_all(&gist, b"#");
         let gist = match complaint {
             Complaint::Warning => crc32fast::hash(&gist),
             Complaint::Wait | Complaint::Exception => crc32fast::hash(&BARE_NUMBER.replace_all(&gist, b"#")),

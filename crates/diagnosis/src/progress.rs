@@ -52,6 +52,9 @@ impl ProgressReader {
         let counts_tries = complaint == Some(Complaint::Wait) || text.contains("ttempt");
         let advances =
             has_news || rises(step, self.step) || rises(epoch, self.epoch) || (rises(done, self.done) && !counts_tries);
+        // A count may begin at 0. In `epoch 1/1 step 41` it is not the count that moves.
+        let is_complete = done.zip(total).is_some_and(|(done, total)| done + 1 >= total && done <= total)
+            && !(done == self.done && rises(step, self.step));
         (self.step, self.epoch, self.done) = (step.or(self.step), epoch.or(self.epoch), done.or(self.done));
         let continued = self.complaint.filter(|began| line.time.duration_since(*began) < COMPLAINT_LASTS);
         self.complaint = match advances {
@@ -63,7 +66,7 @@ impl ProgressReader {
             time: line.time,
             kind: crc32fast::hash(line_kind(text).as_bytes()),
             count: epoch.map(|epoch| epoch.rotate_left(32) ^ step.or(done).unwrap_or(0)).or(step).or(done),
-            is_last: (done.is_some() && done == total) || text.contains("100%"),
+            is_last: is_complete || text.contains("100%"),
             is_bar: line.is_redrawn,
         })
     }

@@ -19,12 +19,18 @@ mod volcano;
 pub(crate) use self::argo::{executor_task, holds_templates, ignored_sidecars, take_loop_item, whole_path};
 use self::kubeflow::frameworks;
 pub(crate) use self::kubeflow::is_server;
+pub(crate) use self::ray_job::is_ray_submitter;
 pub(crate) use self::tekton::is_given_up_step;
 use crate::{Kind, PodRecord};
 
 /// Whether its job's other pods give it work to do.
 pub(crate) fn has_serving_role(record: &PodRecord) -> bool {
     ray_cluster::node_type(&record.pod).is_some() || spark::is_executor(&record.pod) || is_server(record)
+}
+
+/// Whether its job goes on without it, on however many of its like there are.
+pub(crate) fn is_replaceable(record: &PodRecord) -> bool {
+    ray_cluster::is_worker(&record.pod) || spark::is_executor(&record.pod)
 }
 
 /// Where two kinds share a name, the first is meant when no `apiVersion` is given.

@@ -36,6 +36,10 @@ pub(super) fn node_type(pod: &Pod) -> Option<&str> {
     pod.label(NODE_TYPE)
 }
 
+pub(super) fn is_worker(pod: &Pod) -> bool {
+    node_type(pod) == Some(WORKER)
+}
+
 pub(super) fn cluster_name(pod: &Pod) -> Option<&str> {
     pod.label(CLUSTER)
 }

@@ -12,11 +12,12 @@ use super::{batch, replicas};
 use crate::ending::Ending;
 use crate::json::Lenient;
 use crate::workload::{Controller, Kind, KindName, WorkloadState};
-use crate::{Owner, Placement, Pod, PodRecord, UnseenPod, Workload};
+use crate::{Container, Owner, Placement, Pod, PodRecord, UnseenPod, Workload};
 
 /// On the submitter only.
 const JOB_NAME: &str = "ray.io/originated-from-cr-name";
 const SUBMITTER: &str = "submitter";
+const SUBMITTER_CONTAINER: &str = "ray-job-submitter";
 /// How long KubeRay waits by default for the submitter of work that has ended.
 const SUBMITTER_GRACE: Duration = Duration::from_secs(300);
 
@@ -87,6 +88,11 @@ fn maker(pod: &Pod) -> Option<&Owner> {
 
 fn is_submitter(pod: &Pod) -> bool {
     maker(pod).is_some_and(|owner| owner.kind == "Job") && ray_cluster::node_type(pod).is_none()
+}
+
+/// In `SidecarMode` the submitter runs in the head's pod, and prints the job's output until the job ends.
+pub(crate) fn is_ray_submitter(record: &PodRecord, container: &Container) -> bool {
+    record.own().runs_ray && container.name == SUBMITTER_CONTAINER
 }
 
 impl RayJob {

@@ -19,8 +19,10 @@ const CANNOT_START: [&str; 7] = [
 ];
 /// Of these, a pod's status says only that its containers are being created.
 const SET_UP_WARNINGS: [&str; 4] = ["FailedAttachVolume", "FailedCreatePodSandBox", "FailedMapVolume", "FailedMount"];
-/// Kubernetes repeats a warning that goes on at least every five minutes.
-const REPEATS_WITHIN: SignedDuration = SignedDuration::from_mins(11);
+/// The kubelet repeats a warning that goes on at least every five minutes.
+const WARNS_WITHIN: SignedDuration = SignedDuration::from_mins(11);
+/// A controller that is refused backs off for up to 1000 s.
+const RETRIES_WITHIN: SignedDuration = SignedDuration::from_mins(20);
 
 /// A warning Event, as the API server has it now.
 #[derive(Clone, Debug)]
@@ -60,7 +62,7 @@ impl Warning {
 }
 
 /// Whether the message quotes the API server as it turns an object down.
-pub(crate) fn is_refusal(message: &str) -> bool {
+pub fn is_refusal(message: &str) -> bool {
     [" is forbidden: ", "denied the request", "failed calling webhook"].iter().any(|words| message.contains(words))
 }
 
@@ -81,11 +83,12 @@ pub fn blockages(
     refusals: &[(String, Refusal)],
     now: Timestamp,
 ) -> Vec<Blockage> {
-    let is_current = |last: Option<Timestamp>| last.is_none_or(|last| now.duration_since(last) < REPEATS_WITHIN);
+    let is_current = |last: Option<Timestamp>, within| last.is_none_or(|last| now.duration_since(last) < within);
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for record in pods.iter().filter(|record| !record.is_leaving() && !record.pod.phase.is_finished()) {
         let found = unschedulable(record).or_else(|| cannot_start(record));
-        if let Some(found) = found.or_else(|| cannot_set_up(record, &warnings_of)).filter(|it| is_current(it.last)) {
+        let found = found.or_else(|| cannot_set_up(record, &warnings_of));
+        if let Some(found) = found.filter(|it| is_current(it.last, WARNS_WITHIN)) {
             let key = (found.reason, &record.placement.workload, record.placement.step.clone().unwrap_or_default());
             groups.entry(key).or_default().push((record.pod.name.clone(), found));
         }
@@ -101,9 +104,12 @@ pub fn blockages(
         Blockage { stall, job: job.clone(), step, last: first.last }
     }));
     for (job, Refusal { since, last, message }) in refusals {
-        let is_overcome = |record: &&PodRecord| record.placement.workload == *job && record.pod.created >= *last;
-        if is_current(*last) && (last.is_none() || !pods.iter().any(is_overcome)) {
-            let stall = Stall::new(StuckReason::PodsNotCreated, *since, Vec::new(), "no pod made".into(), message);
+        // An Event outlasts its cause, so those from before the newest pod say nothing.
+        let made = pods.iter().filter(|it| last.is_some() && it.placement.workload == *job).map(|it| it.pod.created);
+        let made = made.max().flatten();
+        if is_current(*last, RETRIES_WITHIN) && (last.is_none() || made < *last) {
+            let since = made.map_or(*since, |made| made.max(*since));
+            let stall = Stall::new(StuckReason::PodsNotCreated, since, Vec::new(), "no pod made".into(), message);
             blockages.push(Blockage { stall, job: job.clone(), step: String::new(), last: None });
         }
     }
@@ -154,7 +160,7 @@ fn reasons(message: &str) -> String {
 }
 
 fn cannot_start(record: &PodRecord) -> Option<Found> {
-    let since = record.pod.last_change().or(record.pod.created)?;
+    let since = record.pod.last_change().or(record.pod.admitted).or(record.pod.created)?;
     record.pod.declared_containers().find_map(|container| match &container.state {
         ContainerState::Waiting { reason: Some(reason), message } if CANNOT_START.contains(&reason.as_str()) => {
             let message = message.as_ref().map_or_else(|| reason.clone(), |message| format!("{reason}: {message}"));

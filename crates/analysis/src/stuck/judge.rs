@@ -51,12 +51,12 @@ impl StallJudge<'_> {
             return None;
         }
         if let Some(blockage) = blockages.iter().find(|blockage| self.has_lasted(blockage, works)) {
-            return Some((blockage.stall.clone(), None));
+            let since = self.reported_as(&blockage.stall).unwrap_or(&blockage.stall).since;
+            return Some((Stall { since, ..blockage.stall.clone() }, None));
         }
-        // Ranks that wait for a pod which is queued or cannot start are not the trouble.
+        // Ranks that wait for a pod which has yet to start are not the trouble.
         let is_whole = |Watched { work, .. }: &&Watched| {
-            !work.is_gang()
-                || (work.unplaced().next().is_none() && !blockages.iter().any(|other| other.job == work.job()))
+            !work.is_gang() || (work.unstarted().next().is_none() && !blockages.iter().any(|it| it.job == work.job()))
         };
         let stalls = works.iter().filter(is_whole).filter_map(|it| Some((self.silence(it)?, Some(it.work.key))));
         stalls
@@ -101,6 +101,10 @@ impl StallJudge<'_> {
         paces.map(Pace::pause).fold(progress.longest_pause, Ord::max).saturating_mul(MARGIN)
     }
 
+    fn reported_as(&self, stall: &Stall) -> Option<&Stall> {
+        self.reported.filter(|reported| reported.reason == stall.reason)
+    }
+
     fn has_lasted(&self, Blockage { stall, job, step, last }: &Blockage, works: &[Watched]) -> bool {
         if stall.reason == StuckReason::CannotStart {
             let limit = self.given_limit().unwrap_or(LEAST_WAIT);
@@ -113,10 +117,21 @@ impl StallJudge<'_> {
         if under_way().any(|it| !it.work.is_gang() || it.work.job() != job) {
             return false;
         }
+        // Peers that time out and start again do not end it. Only their working without the pod does.
+        if let Some(reported) = self.reported_as(stall).filter(|_| !under_way().any(|it| it.progress.is_in_loop())) {
+            return self.given_limit().is_none_or(|limit| self.now.duration_since(reported.since) >= limit);
+        }
+        // Room is about to be used, or has just been freed, whenever a pod comes or goes.
+        let is_starting = works.iter().flat_map(|it| it.work.unstarted()).any(|record| record.pod.node.is_some());
+        let changes = works.iter().filter_map(|it| it.quiet_since().max(it.work.last_pod_change()));
+        let since = changes.fold(stall.since, Ord::max);
+        let of_peers = under_way().map(|it| match it.work.needs_every_pod() {
+            true => self.allowed_pause(it),
+            false => self.silence_limit(it, false).unwrap_or(LEAST_NEW_SILENCE),
+        });
         let usual_wait = pace_of(self.usual, step).map(|pace| pace.wait().saturating_mul(MARGIN));
-        let learned = under_way().map(|it| self.allowed_pause(it)).chain(usual_wait).fold(LEAST_WAIT, Ord::max);
-        let since = works.iter().filter_map(Watched::quiet_since).fold(stall.since, Ord::max);
-        self.now.duration_since(since) >= self.given_limit().unwrap_or(learned)
+        let learned = of_peers.chain(usual_wait).fold(LEAST_WAIT, Ord::max);
+        !is_starting && self.now.duration_since(since) >= self.given_limit().unwrap_or(learned)
     }
 
     fn silence(&self, watched: &Watched) -> Option<Stall> {
@@ -134,20 +149,27 @@ impl StallJudge<'_> {
             is_of_work && since <= stall.since && !was_too_soon
         });
         let is_due = *is_read && self.silence_limit(watched, death.is_some()).is_some_and(|limit| quiet >= limit);
-        if !is_due || reported.is_some_and(|stall| stall.reason == reason) {
+        // A death that began the silence may be heard of late. A later one, as by a timeout, is only its result.
+        let is_explained = |stall: &Stall| {
+            stall.reason == StuckReason::Silent
+                && death.is_some_and(|(_, died)| died.duration_since(stall.since) <= RUNS_ON)
+        };
+        if !is_due || !reported.is_none_or(is_explained) {
             return reported.cloned();
         }
+        let since = reported.map_or(since, |stall| stall.since);
         let state = format!("{} silent", name_pods(&pods));
         let dead = death.map(|(record, _)| record.pod.name.clone());
         let message = dead.as_ref().map(|pod| format!("pod {pod} has failed")).unwrap_or_default();
         let stall = Stall::new(reason, since, dead.into_iter().chain(pods).collect(), state, &message);
-        Some(Stall { may_be_bar: death.is_none() && progress.may_be_in_bar(), ..stall })
+        Some(Stall { may_be_bar: death.is_none(), ..stall })
     }
 
     /// `None` if nothing shows that the work would print while it is well.
     fn silence_limit(&self, watched: &Watched, has_dead_peer: bool) -> Option<SignedDuration> {
         let Watched { work, progress, .. } = watched;
-        let usually_loops = pace_of(self.usual, work.step()).is_some_and(|pace| pace.has_looped);
+        let usual = pace_of(self.usual, work.step());
+        let usually_loops = usual.is_some_and(|pace| pace.has_looped);
         if progress.first_output.is_none() && !usually_loops {
             return None;
         }
@@ -156,11 +178,15 @@ impl StallJudge<'_> {
         }
         let printed_for =
             progress.last_progress().zip(progress.first_output).map(|(last, first)| last.duration_since(first));
+        // What announces a bar, such as an evaluation's, is held back with it.
+        let has_drawn = pace_of(self.own, work.step()).and_then(Pace::bar).is_some();
+        let may_be_in_first_slow_bar = has_drawn && usual.is_none() && !progress.is_in_line;
         let least = if has_dead_peer && (work.has_roles() || progress.has_looped) {
             LEAST_WAIT
-        } else if usually_loops || progress.is_in_loop() {
+        } else if progress.is_in_loop() && !may_be_in_first_slow_bar {
             LEAST_SILENCE
-        } else if progress.has_looped && printed_for >= Some(LEAST_SILENCE) {
+        } else if progress.is_in_loop() || usually_loops || (progress.has_looped && printed_for >= Some(LEAST_SILENCE))
+        {
             LEAST_NEW_SILENCE
         } else {
             return None;

@@ -10,8 +10,8 @@ mod progress;
 mod stall;
 mod work;
 
-pub use blockage::{Blockage, Refusal, Warning, blockages};
-pub(crate) use blockage::{is_queued, is_refusal};
+pub(crate) use blockage::is_queued;
+pub use blockage::{Blockage, Refusal, Warning, blockages, is_refusal};
 pub use judge::{StallJudge, Watched};
 pub use pace::{Pace, merge_paces};
 pub use progress::{Mark, Progress, Sample};

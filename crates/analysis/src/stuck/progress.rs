@@ -9,6 +9,8 @@ const MAX_RECENT: usize = 128;
 const STEPS_OF_A_LOOP: usize = 3;
 const LINES_OF_A_LOOP: usize = 5;
 const SPAN_OF_A_LOOP: SignedDuration = SignedDuration::from_secs(20);
+/// Ranks report the same step within this time.
+const SPAN_OF_A_STEP: SignedDuration = SignedDuration::from_secs(5);
 
 /// A line that shows progress.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -127,18 +129,20 @@ impl Progress {
 
     /// Whether its last line promised another like it.
     pub(super) fn is_in_loop(&self) -> bool {
-        self.pieces >= STEPS_OF_A_LOOP
-            || self.recent.back().is_some_and(|last| !last.is_last && self.is_loop(last.kind))
+        let goes_on = |last: &Mark| {
+            // One rank may announce a checkpoint before another has reported the step.
+            let is_earlier = |mark: &&Mark| {
+                (mark.kind, mark.count) != (last.kind, last.count)
+                    || last.time.duration_since(mark.time) > SPAN_OF_A_STEP
+            };
+            !last.is_last && self.recent.iter().skip_while(is_earlier).all(|mark| self.is_loop(mark.kind))
+        };
+        self.pieces >= STEPS_OF_A_LOOP || self.recent.back().is_some_and(goes_on)
     }
 
     /// Whether what it printed last shows how soon more should come.
     pub(super) fn has_rhythm(&self) -> bool {
         self.is_in_line || self.recent.back().is_some_and(|last| self.is_loop(last.kind))
-    }
-
-    /// Unless whole lines have stopped in the middle of a loop, a bar may be going on unseen.
-    pub(super) fn may_be_in_bar(&self) -> bool {
-        self.is_in_line || !self.is_in_loop() || self.recent.back().is_some_and(|last| last.is_bar)
     }
 
     fn is_loop(&self, kind: u32) -> bool {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 
 use crate::duties::Duty;
+use crate::kinds::{is_ray_submitter, is_replaceable};
 use crate::{Container, ContainerKind, PodPhase, PodRecord};
 
 /// Argo reserves these names in a step's pod.
@@ -46,9 +47,10 @@ pub fn is_executor(record: &PodRecord, container: &str) -> bool {
 
 /// Whether what the container prints can be the job's progress.
 fn does_work(record: &PodRecord, container: &Container) -> bool {
+    let is_no_helper = record.duty(container).is_some_and(|duty| duty != Duty::Helper);
     !record.placement.daemon
         && !is_executor(record, &container.name)
-        && (container.kind == ContainerKind::Init || record.duty(container).is_some_and(|duty| duty != Duty::Helper))
+        && (container.kind == ContainerKind::Init || is_no_helper || is_ray_submitter(record, container))
 }
 
 impl<'a> Work<'a> {
@@ -76,19 +78,30 @@ impl<'a> Work<'a> {
 
     /// Whether something runs that ought to come to an end.
     pub fn is_under_way(&self) -> bool {
-        self.running().any(|(record, _)| !record.only_serves())
+        self.running().any(|(record, container)| !record.only_serves() || is_ray_submitter(record, container))
     }
 
-    /// Whether its pods have places of their own, and so may need each other.
+    /// Whether its pods have places of their own, and so may need each other. Indexes that end one by one are shards.
     pub(super) fn is_gang(&self) -> bool {
         self.pods.iter().any(|it| !is_step(it) && (it.own().role.is_some() || it.own().index.is_some()))
+            && (self.has_roles() || !self.pods.iter().any(|record| record.stays_succeeded()))
+    }
+
+    /// Whether the pods that run surely wait for any that is missing.
+    pub(super) fn needs_every_pod(&self) -> bool {
+        self.has_roles() && !self.running().any(|(record, _)| is_replaceable(record))
+    }
+
+    /// The pods that wait for a node, or on one for their first container to start.
+    pub(super) fn unstarted(&self) -> impl Iterator<Item = &'a PodRecord> + use<'a, '_> {
+        let works =
+            |record: &PodRecord| record.pod.containers.iter().any(|it| it.is_running() && does_work(record, it));
+        self.pods.iter().copied().filter(move |it| it.pod.phase == PodPhase::Pending && !it.is_leaving() && !works(it))
     }
 
     /// The pods that have yet to be given a node.
     pub fn unplaced(&self) -> impl Iterator<Item = &'a PodRecord> + use<'a, '_> {
-        let is_unplaced =
-            |it: &&PodRecord| it.pod.phase == PodPhase::Pending && it.pod.node.is_none() && !it.is_leaving();
-        self.pods.iter().copied().filter(is_unplaced)
+        self.unstarted().filter(|record| record.pod.node.is_none())
     }
 
     pub(super) fn has_roles(&self) -> bool {
@@ -100,6 +113,13 @@ impl<'a> Work<'a> {
         let successes = self.containers().filter(|(_, container)| container.exited_zero());
         let ends = successes.filter_map(|(_, container)| container.termination()?.finished_at);
         self.running().filter_map(|(_, container)| container.started_at()).chain(ends).max()
+    }
+
+    /// When a pod was last made, started, ended or deleted.
+    pub(super) fn last_pod_change(&self) -> Option<Timestamp> {
+        let changes =
+            |it: &&PodRecord| [it.pod.created, it.pod.last_change(), it.finished_seen, it.pod.deletion_started];
+        self.pods.iter().flat_map(changes).max().flatten()
     }
 
     /// Whether the last of its containers to end has succeeded.
@@ -135,13 +155,16 @@ impl<'a> Work<'a> {
 
     /// The first pod that failed beside those which still run, and that nothing has replaced; and when it did.
     pub(super) fn dead_peer(&self) -> Option<(&'a PodRecord, Timestamp)> {
+        if !self.is_gang() {
+            return None;
+        }
         let running_since = self.running().filter_map(|(_, container)| container.started_at()).min()?;
         let mut newest = HashMap::new();
         for record in self.pods.iter().copied() {
             let known = newest.entry((&record.own().role, record.own().index)).or_insert(record);
             *known = std::cmp::max_by_key(*known, record, |it| it.age_order());
         }
-        let deaths = newest.into_values().filter(|_| self.is_gang()).filter_map(|record| {
+        let deaths = newest.into_values().filter(|record| !is_replaceable(record)).filter_map(|record| {
             let mut working = record.pod.containers.iter().filter(|container| does_work(record, container));
             let failure = working.find_map(|container| container.termination().filter(|end| end.is_failure()));
             let has_failed = failure.is_some() || record.pod.phase == PodPhase::Failed;

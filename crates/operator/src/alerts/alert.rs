@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
+use logcollection_analysis::is_refusal;
 use logcollection_api::{FailureClass, FirstFailure};
 use logcollection_archive::{FailureNotice, RunId, RunSummary};
 use logcollection_diagnosis::exited_when_told;
@@ -107,8 +108,13 @@ impl Alert {
 pub fn describe_failure(class: FailureClass, run: &RunSummary) -> String {
     let Some(FirstFailure { pod, rank, node, exit_code, cause, .. }) = &run.first_failure else {
         // The workload's own words are left out, since they can quote a log.
-        let how =
-            if run.info.has_passed_deadline() { " at its deadline" } else { ", though no container is known to have" };
+        let how = if run.info.failure.as_deref().is_some_and(is_refusal) {
+            ", because the API server refused a pod or another object that it needs"
+        } else if run.info.has_passed_deadline() {
+            " at its deadline"
+        } else {
+            ", though no container is known to have"
+        };
         let stall =
             run.info.stuck.as_ref().map(|stall| format!(" It had been stuck: {}.", stall.describe_timelessly()));
         return format!("failed ({class}){how}.{}", stall.unwrap_or_default());

@@ -98,3 +98,13 @@ fn a_pod_that_exited_0_when_it_was_evicted_is_not_said_to_have_failed_first() {
     run.first_failure = Some(FirstFailure { pod: "p".into(), cause, exit_code: Some(0), ..Default::default() });
     assert!(alerts(&run, 0)[0].verdict.ends_with("Pod p was told to stop, and exited 0."));
 }
+
+#[test]
+fn a_run_that_failed_for_a_refused_pod_says_so_without_quoting_its_status() {
+    let failure = r#"pods "fit" is forbidden: error looking up service account ml/trainer"#;
+    let run = run(|run| run.info.failure = Some(failure.into()));
+    assert_eq!(
+        super::describe_failure(FailureClass::Infrastructure, &run),
+        "failed (Infrastructure), because the API server refused a pod or another object that it needs."
+    );
+}

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use logcollection_analysis::{ObjectKind, Placement, PodRecord, Series, Sighting, Workload, is_deliberate_stop};
+use logcollection_analysis::{
+    ObjectKind, Placement, PodRecord, Series, Sighting, Workload, is_deliberate_stop, is_refusal,
+};
 use logcollection_api::{FailureClass, GapReason, NotCollected, Outcome, StreamState};
 use logcollection_archive::{
     Absence, Batch, CollectionWriter, Ending, Fact, FailureNotice, Gap, Labels, RunInfo, RunWriter, StreamFacts,
@@ -84,7 +86,9 @@ pub fn class_without_failure(failed: &RunInfo) -> FailureClass {
     match &failed.stuck {
         Some(stall) if stall.is_about_output() => FailureClass::Hang,
         Some(_) => FailureClass::Infrastructure,
-        None if failed.has_passed_deadline() => FailureClass::Infrastructure,
+        None if failed.has_passed_deadline() || failed.failure.as_deref().is_some_and(is_refusal) => {
+            FailureClass::Infrastructure
+        }
         None => FailureClass::Unknown,
     }
 }
@@ -191,5 +195,18 @@ pub fn suspend(writer: &RunWriter, key: &StreamKey, now: Timestamp) {
         let gap = Gap { reason: GapReason::Suspended, after, before: None, record: 0, found: now };
         // On a full disk it stays live, and is marked when the run is next looked at.
         stream.try_append(&Batch { ending: Some(Ending::Interrupted(gap)), ..Batch::default() }).ok();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refused_pod_is_a_failure_of_the_infrastructure() {
+        let class =
+            |failure: &str| class_without_failure(&RunInfo { failure: Some(failure.into()), ..RunInfo::default() });
+        assert_eq!(class(r#"pods "fit" is forbidden: no such service account"#), FailureClass::Infrastructure);
+        assert_eq!(class("invalid spec"), FailureClass::Unknown);
     }
 }

@@ -25,8 +25,7 @@ const MAX_PREFIX_BYTES: usize = 160;
 
 /// The same for the same news, so that the API server refuses to take it twice.
 pub(super) fn identity(alert: &Alert) -> String {
-    let category = alert.category.to_lowercase();
-    format!("{}.{category}.{:x}", alert.uid, alert.since.as_second().unsigned_abs())
+    format!("{}.{}.{:x}", alert.uid, alert.topic.as_str().to_lowercase(), alert.since.as_second().unsigned_abs())
 }
 
 pub(super) fn of_alert(alert: &Alert, viewer: Option<&Url>) -> Event {

@@ -2,19 +2,14 @@
 
 use std::collections::HashMap;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use logcollection_analysis::{Blockage, Pace, Progress, Stall, StallJudge, Watched, Work, merge_paces, works};
 use logcollection_api::{Outcome, StuckAfter};
-use logcollection_archive::{Archive, Run, RunFilter, Stream};
+use logcollection_archive::{Archive, Run, Stream};
 
 use super::sampler::{Sampler, running_streams};
-use super::{hindsight, silence};
+use super::{SeriesHistory, hindsight, silence};
 use crate::Problem;
-
-/// The series' good runs are looked for among the collection's newest, so that it costs the same however many there are.
-const MAX_RUNS: usize = 2000;
-const GOOD_RUNS: usize = 5;
-const HISTORY_LASTS: SignedDuration = SignedDuration::from_mins(10);
 
 /// What the archive does not hold.
 pub struct Circumstances {
@@ -38,13 +33,12 @@ pub struct StuckDetector {
     archive: Archive,
     /// By the key of each work that has a running container.
     tracked: HashMap<String, (Sampler, Progress)>,
-    /// The paces of the series' good runs, and when they were read.
-    usual: Option<(Timestamp, Box<[Pace]>)>,
+    history: SeriesHistory,
 }
 
 impl StuckDetector {
-    pub fn new(archive: Archive) -> Self {
-        Self { archive, tracked: HashMap::new(), usual: None }
+    pub fn new(archive: Archive, history: SeriesHistory) -> Self {
+        Self { archive, tracked: HashMap::new(), history }
     }
 
     /// It fails while the store is down, and may then be asked again.
@@ -66,12 +60,11 @@ impl StuckDetector {
         }));
         let reported = info.stall();
         let judge = StallJudge { after, now, own: &paces, usual: &[], reported };
-        self.usual.take_if(|(read, _)| now.duration_since(*read) > HISTORY_LASTS);
-        if self.usual.is_none() && judge.needs_history(&watched, &blockages) {
-            self.usual = Some((now, usual_paces(&self.archive, run).await?));
-        }
-        let usual = self.usual.as_ref().map_or(&[][..], |(_, usual)| usual);
-        let found = StallJudge { usual, ..judge }.judge(&watched, &blockages);
+        let usual = match judge.needs_history(&watched, &blockages) {
+            true => self.history.paces(&self.archive, run, now).await?,
+            false => Box::default(),
+        };
+        let found = StallJudge { usual: &usual, ..judge }.judge(&watched, &blockages);
         let (stall, silent_streams) = match found {
             Some((stall, Some(key))) => {
                 let (streams, is_new) = (streams.remove(key).unwrap_or_default().0, reported != Some(&stall));
@@ -122,13 +115,4 @@ impl StuckDetector {
         progress.see(&sample, work.last_change(), now);
         Ok(Some(Pace::of(work, progress)))
     }
-}
-
-async fn usual_paces(archive: &Archive, run: &Run) -> Result<Box<[Pace]>, Problem> {
-    let newest = RunFilter { newest: Some(MAX_RUNS), ..RunFilter::default() };
-    let (mut others, series) = (archive.list(&run.id().collection, &newest).await?.runs, run.info().series());
-    others
-        .retain(|it| it.info.outcome == Outcome::Succeeded && !it.info.paces.is_empty() && it.info.series() == series);
-    others.sort_by(|one, other| one.info.newest_first(&other.info));
-    Ok(merge_paces(others.iter().take(GOOD_RUNS).flat_map(|other| other.info.paces.to_vec())))
 }

@@ -3,7 +3,9 @@
 mod detector;
 mod hindsight;
 mod sampler;
+mod series_history;
 mod silence;
 
 pub use detector::{Assessment, Circumstances, StuckDetector};
 pub(crate) use hindsight::{explain, waits_for};
+pub use series_history::SeriesHistory;

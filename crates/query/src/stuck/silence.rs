@@ -82,6 +82,7 @@ pub(super) async fn describe(
             stall.pods.drain(at..stall.pods.len().min(at + 1));
             stall.pods.insert(0, pod);
             stall.message = Some(format!("{first} stopped first"));
+            stall.may_be_bar = false;
         }
     }
     Ok(stall)

@@ -8,7 +8,7 @@ use logcollection_api::Outcome;
 use logcollection_archive::{Archive, Fact, RunWriter};
 use logcollection_diagnosis::Rules;
 use logcollection_isolation::Share;
-use logcollection_query::{DiagnosisInputs, RunAnalyzer};
+use logcollection_query::{DiagnosisInputs, RunAnalyzer, SeriesHistory};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
@@ -28,13 +28,14 @@ pub struct Analyzers {
     slots: Arc<Semaphore>,
     /// For the samples that tell whether runs are stuck.
     pub(super) sample_slots: Arc<Semaphore>,
+    pub(super) history: SeriesHistory,
     pub(super) panics: Panics,
 }
 
 impl Analyzers {
     pub fn new(archive: Archive, rules: Rules, panics: Panics) -> Self {
         let [slots, sample_slots] = [2, 8].map(|permits| Arc::new(Semaphore::new(permits)));
-        Self { archive, rules, slots, sample_slots, panics }
+        Self { archive, rules, slots, sample_slots, history: SeriesHistory::default(), panics }
     }
 }
 

@@ -123,7 +123,7 @@ impl TrackedRun {
             blockages: self.lasting_blockages(scope, is_informed),
             can_read: is_informed && !self.followers.troubles().any(is_cut_off),
         };
-        let new_detector = || StuckDetector::new(scope.analyzers.archive.clone());
+        let new_detector = || StuckDetector::new(scope.analyzers.archive.clone(), scope.analyzers.history.clone());
         let mut detector = self.monitor.detector.take().unwrap_or_else(new_detector);
         let (writer, slots) = (self.writer.clone(), scope.analyzers.sample_slots.clone());
         let pods = Api::namespaced(scope.deps.context.client.clone(), &scope.deps.namespace);

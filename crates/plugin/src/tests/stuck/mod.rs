@@ -2,10 +2,12 @@
 
 use logcollection_analysis::{PodEvent, Refusal, Stall, Warning, blockages};
 use logcollection_api::{StuckAfter, StuckReason};
-use logcollection_query::{Circumstances, StuckDetector};
+use logcollection_query::{Circumstances, SeriesHistory, StuckDetector};
 use serde_json::json;
 
 use super::*;
+
+mod look_alikes;
 
 const MINUTE: i64 = 60;
 const HOUR: i64 = 3600;
@@ -57,7 +59,7 @@ impl<'a> Job<'a> {
     }
 
     fn of(store: &'a Fixture, run: RunWriter, ranks: u32) -> Self {
-        let detector = StuckDetector::new(store.archive_writer.archive());
+        let detector = StuckDetector::new(store.archive_writer.archive(), SeriesHistory::default());
         let (warnings, refusals) = Default::default();
         let job = Self { store, run, detector, after: StuckAfter::Auto, now: 0, can_read: true, warnings, refusals };
         (0..ranks).for_each(|index| job.start(&format!("p{index}"), rank(index), &["main"]));
@@ -77,6 +79,10 @@ impl<'a> Job<'a> {
 
     fn set(&self, pod: &str, placement: Placement, status: Value) {
         let object = json!({"metadata": {"name": pod, "uid": pod, "creationTimestamp": at(0)}, "status": status});
+        self.set_object(placement, object);
+    }
+
+    fn set_object(&self, placement: Placement, object: Value) {
         let pod = Pod::from(&serde_json::from_value::<k8s_openapi::api::core::v1::Pod>(object).unwrap());
         self.run.record(Fact::Pod(Arc::new(PodRecord::new(pod, placement, at(self.now)))));
     }
@@ -131,7 +137,7 @@ impl<'a> Job<'a> {
     }
 
     fn restart_operator(&mut self) {
-        self.detector = StuckDetector::new(self.store.archive_writer.archive());
+        self.detector = StuckDetector::new(self.store.archive_writer.archive(), SeriesHistory::default());
     }
 
     fn words(&self) -> String {
@@ -297,7 +303,7 @@ async fn a_job_that_is_known_to_draw_bars_is_given_time_for_one_to_show() {
     third.print("p0", QUICK_BAR);
     third.train(2 * MINUTE).await;
     assert_eq!(third.pass(2 * MINUTE).await, Some(MINUTE));
-    assert_eq!(third.words(), "pod p0 silent for 2m, at step 4");
+    assert_eq!(third.words(), format!("pod p0 silent for 2m, at step 4{DOUBT}"));
 
     let mut good = new_run(4);
     good.print("p0", QUICK_BAR);
@@ -633,9 +639,8 @@ async fn a_sidecar_that_outlives_the_main_container_is_named() {
             "spec": {"restartPolicy": "Never", "containers": [{"name": "main"}, {"name": other}]},
             "status": {"phase": "Running", "containerStatuses": [exited(0, 30), running(other, 0)]},
         });
-        let pod = Pod::from(&serde_json::from_value::<k8s_openapi::api::core::v1::Pod>(object).unwrap());
-        job.run.record(Fact::Pod(Arc::new(PodRecord::new(pod, placement, at(30)))));
         job.now = 30;
+        job.set_object(placement, object);
         assert_eq!(job.pass_with(12 * MINUTE, |job| job.print_in("p0", other, "busy\n")).await, expected, "{other}");
         if expected.is_some() {
             assert_eq!(job.words(), "pod p0 kept running by the sidecar envoy for 12m; the main container has ended");
