@@ -148,9 +148,24 @@ impl Controller for RayJob {
             let ending = Ending::counted("its status says that the Ray job has ended", submitter.as_slice());
             return Some(Ending { time: ending.time.max(self.work_ended), patience: SUBMITTER_GRACE, ..ending });
         }
+        let in_head =
+            pods.iter().copied().filter(|it| it.pod.created >= self.started && !it.is_leaving()).find_map(|it| {
+                let sidecar = it.pod.containers.iter().find(|container| is_ray_submitter(it, container))?;
+                Some((it, sidecar.termination()?.exit_code))
+            });
+        if let Some((head, _)) = in_head.filter(|(_, code)| *code != 0) {
+            return Ending::by_pods("its submitter has failed", [head]);
+        }
+        let submitter = submitter.filter(|_| self.submitter_waits).or(in_head.map(|(head, _)| head));
         // A submitter also exits 0 when it loses the log that it follows, so the work may go on.
-        let ending = Ending::by_pods("its submitter has succeeded", submitter.filter(|_| self.submitter_waits))?;
+        let ending = Ending::by_pods("its submitter has succeeded", submitter)?;
         Some(Ending { severity: Severity::Warning, ..ending })
+    }
+
+    fn ending_by_part(&self, part: &Workload) -> Option<Ending<'static>> {
+        let is_submitter = part.kind().is("batch", "Job") && part.created >= self.started;
+        (self.is_running && is_submitter && part.outcome == Outcome::Failed)
+            .then(|| Ending::stated("the Job of its submitter has failed", part.ended))
     }
 
     fn unseen_pods(&self, workload: &Workload, known: &[&PodRecord]) -> Vec<UnseenPod> {

@@ -516,3 +516,47 @@ fn a_job_set_is_judged_by_its_jobs_once_their_pods_are_gone() {
     assert!(!is_stale(&set, &done[..1]) && !is_stale(&restarting, &failed));
     assert!(!is_stale(&status(&restarting, json!({"restarts": 1})), &failed));
 }
+
+fn reasons_with(workload: &Value, part: Value) -> Vec<InconsistencyReason> {
+    check(&[workload.clone(), part], at(LATE)).unwrap().iter().map(|checked| checked.finding.reason).collect()
+}
+
+#[test]
+fn a_ray_job_ends_with_its_submitter_wherever_that_runs() {
+    let running = json!({"jobDeploymentStatus": "Running", "jobStatus": "RUNNING"});
+    let job = object("ray.io/v1", "RayJob", "ray", json!({}), running);
+    let failed = json!({"conditions": [{"type": "Failed", "status": "True", "lastTransitionTime": at(10)}]});
+    let submitter = status(&child_of(&job, "batch/v1", "Job", "ray"), failed);
+    assert_eq!(reasons_with(&job, submitter.clone()), [WorkloadActiveButFinished]);
+    assert_eq!(reasons_with(&status(&job, json!({"startTime": at(50)})), submitter.clone()), NONE);
+    assert_eq!(reasons_with(&status(&job, json!({"jobDeploymentStatus": "Retrying"})), submitter), NONE);
+
+    let cluster = child_of(&job, "ray.io/v1", "RayCluster", "lab");
+    for (state, expected) in [("1", 1), ("0", 1), ("running", 0)] {
+        let head = pod("Running", &format!("ray=running ray-job-submitter={state}"))
+            .under(&cluster, json!({"ray.io/cluster": "lab", "ray.io/node-type": "head"}));
+        assert_eq!(check(&[job.clone(), cluster.clone(), head.0], at(LATE)).unwrap().len(), expected, "{state}");
+    }
+}
+
+#[test]
+fn a_pipeline_is_judged_by_its_task_runs_once_their_pods_are_gone() {
+    let cases = [("True", 1, true), ("Unknown", 1, false), ("True", 2, false), ("False", 2, true)];
+    for (succeeded, tasks, is_stale) in cases {
+        let child = json!({"kind": "TaskRun", "name": "ci-build", "pipelineTaskName": "build"});
+        let tasks = &[json!({"name": "build"}), json!({"name": "push"})][..tasks];
+        let running = json!({"childReferences": [child], "pipelineSpec": {"tasks": tasks}});
+        let pipeline = object("tekton.dev/v1", "PipelineRun", "ci", json!({}), running);
+        let ended = json!({"conditions": [{"type": "Succeeded", "status": succeeded, "lastTransitionTime": at(10)}]});
+        let task = status(&child_of(&pipeline, "tekton.dev/v1", "TaskRun", "ci-build"), ended);
+        assert_eq!(reasons_with(&pipeline, task) == [WorkloadActiveButFinished], is_stale, "{succeeded} {tasks:?}");
+    }
+}
+
+#[test]
+fn a_workflow_or_a_job_set_whose_own_status_says_that_it_has_ended() {
+    let flow = object("argoproj.io/v1alpha1", "Workflow", "flow", json!({}), json!({"phase": "Running"}));
+    sound(&flow, &[]);
+    stale(&status(&flow, json!({"finishedAt": at(10)})), &[]);
+    stale(&status(&job_set(), json!({"terminalState": "Completed"})), &[]);
+}

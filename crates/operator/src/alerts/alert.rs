@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use logcollection_analysis::is_refusal;
-use logcollection_api::{FailureClass, FirstFailure};
+use logcollection_api::{FailureClass, FirstFailure, StuckReason};
 use logcollection_archive::{FailureNotice, RunId, RunSummary};
 use logcollection_diagnosis::exited_when_told;
 use logcollection_server::viewer_page;
@@ -106,6 +106,8 @@ impl Alert {
 }
 
 pub fn describe_failure(class: FailureClass, run: &RunSummary) -> String {
+    let stall = run.info.stuck.as_ref().filter(|it| run.first_failure.is_none() || it.reason == StuckReason::Silent);
+    let stall = stall.map(|stall| format!(" It had been stuck: {}.", stall.describe_timelessly())).unwrap_or_default();
     let Some(FirstFailure { pod, rank, node, exit_code, cause, .. }) = &run.first_failure else {
         // The workload's own words are left out, since they can quote a log.
         let how = if run.info.failure.as_deref().is_some_and(is_refusal) {
@@ -115,9 +117,7 @@ pub fn describe_failure(class: FailureClass, run: &RunSummary) -> String {
         } else {
             ", though no container is known to have"
         };
-        let stall =
-            run.info.stuck.as_ref().map(|stall| format!(" It had been stuck: {}.", stall.describe_timelessly()));
-        return format!("failed ({class}){how}.{}", stall.unwrap_or_default());
+        return format!("failed ({class}){how}.{stall}");
     };
     let was_told = cause.as_ref().is_some_and(|cause| exited_when_told(cause, *exit_code));
     let cause = cause.as_ref().filter(|cause| *cause != class.as_str()).map(|cause| format!(": {cause}"));
@@ -126,5 +126,5 @@ pub fn describe_failure(class: FailureClass, run: &RunSummary) -> String {
     let exit = exit_code.map(|code| format!(", with exit code {code}"));
     let [cause, node, exit] = [cause, node, exit].map(Option::unwrap_or_default);
     let how = if was_told { "was told to stop, and exited 0".into() } else { format!("failed first{exit}") };
-    format!("failed ({class}{cause}). {who} {pod}{node} {how}.")
+    format!("failed ({class}{cause}). {who} {pod}{node} {how}.{stall}")
 }

@@ -77,6 +77,7 @@ impl Kind for Workflows {
             ids_by_name: nodes.iter().map(|(id, node)| (node_name::split_items(&node.name).0, id.clone())).collect(),
             nodes,
             standstill,
+            finished: status["finishedAt"].time(),
             is_shut_down: object["spec"]["shutdown"].text().is_some(),
             ignored_sidecars: ignored_sidecars(&format!("Workflow/{name}"), object),
         };
@@ -92,6 +93,8 @@ struct Workflow {
     pod_name_format: Option<String>,
     nodes: BTreeMap<String, Node>,
     standstill: Option<Standstill>,
+    /// `argo retry` removes it.
+    finished: Option<Timestamp>,
     is_shut_down: bool,
     /// By the name without its loop items, as pods keep it.
     ids_by_name: BTreeMap<String, String>,
@@ -247,7 +250,7 @@ impl Controller for Workflow {
     }
 
     fn ending<'a>(&self, pods: &[&'a PodRecord]) -> Option<Ending<'a>> {
-        self.standstill.as_ref()?.ending(pods)
+        self.standstill.as_ref().and_then(|it| it.ending(pods)).or(Ending::by_completion_time(self.finished))
     }
 
     fn review(&self, workload: &Workload, pods: &[&PodRecord], collector: &mut FindingCollector) {

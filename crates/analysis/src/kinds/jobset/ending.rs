@@ -24,6 +24,7 @@ pub(in crate::kinds) struct Plan {
     is_last_try: bool,
     /// Its spec does not list its roles, so a pod of any role may be one that it waits for.
     is_partial: bool,
+    has_terminal_state: bool,
 }
 
 #[derive(Debug, Default)]
@@ -85,6 +86,7 @@ impl Plan {
             is_last_try: failure["rules"].items().next().is_none()
                 && status["restarts"].count().unwrap_or(0) >= failure["maxRestarts"].count().unwrap_or(0),
             is_partial: false,
+            has_terminal_state: status["terminalState"].text().is_some(),
         };
         plan.unless_suspended(object)
     }
@@ -126,7 +128,8 @@ impl Plan {
         if has_succeeded && (!self.is_partial || pods.iter().all(|record| record.pod.phase.is_finished())) {
             return Some(Ending::counted(COMPLETED, pods));
         }
-        self.roles.iter().find_map(|role| self.failure_of(role, pods))
+        let stated = || self.has_terminal_state.then(|| Ending::counted("its status has a terminal state", pods));
+        self.roles.iter().find_map(|role| self.failure_of(role, pods)).or_else(stated)
     }
 
     /// `jobs` are those of its latest restart that have ended, each with its role. They outlast their pods.

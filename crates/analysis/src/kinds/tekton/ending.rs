@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
+use logcollection_api::Outcome;
 use serde_json::Value;
 
 use super::{STEP_PREFIX, TASK_RUN, retry_of};
 use crate::ending::{Ending, completion_time};
 use crate::json::Lenient;
-use crate::{Container, ContainerKind, PodPhase, PodRecord};
+use crate::{Container, ContainerKind, PodPhase, PodRecord, Workload};
 
 /// The only regular sidecar that a TaskRun waits for. It stops the others once it has ended.
 const RESULTS_SIDECAR: &str = "sidecar-tekton-log-results";
@@ -92,6 +93,16 @@ impl Awaited {
         )
         .or(steps_ended.map(|time| Ending::stated("its status says that every step has ended", Some(time))))
         .or(Ending::by_completion_time(self.completed))
+    }
+
+    /// `ended` are a pipeline's TaskRuns that have ended, which they do only after their last try. They outlast their pods.
+    pub fn ending_by_task_runs(&self, ended: &[&Workload]) -> Option<Ending<'static>> {
+        let by_name: HashMap<_, _> = ended.iter().map(|part| (part.name.as_str(), *part)).collect();
+        let all = self.task_runs.iter().map(|run| Some((run, *by_name.get(run.name.as_str())?)));
+        let all: Vec<_> = all.collect::<Option<_>>()?;
+        let time = all.iter().map(|(_, part)| part.ended).max()?;
+        (!self.has_unstarted_task || all.iter().any(|(run, part)| run.is_vital && part.outcome == Outcome::Failed))
+            .then(|| Ending::stated("the TaskRun of every task that is to run has ended", time))
     }
 }
 

@@ -173,6 +173,10 @@ impl Controller for Run {
         self.awaited.ending(pods)
     }
 
+    fn ending_by_parts(&self, _workload: &Workload, parts: &[&Workload]) -> Option<Ending<'static>> {
+        self.awaited.ending_by_task_runs(parts)
+    }
+
     fn unseen_pods(&self, _workload: &Workload, known: &[&PodRecord]) -> Vec<UnseenPod> {
         let names = known.iter().flat_map(|record| [Some(record.pod.name.as_str()), record.pod.label(TASK_RUN)]);
         let seen: HashSet<_> = names.flatten().collect();
