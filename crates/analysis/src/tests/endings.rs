@@ -526,7 +526,7 @@ fn a_ray_job_ends_with_its_submitter_wherever_that_runs() {
     let running = json!({"jobDeploymentStatus": "Running", "jobStatus": "RUNNING"});
     let job = object("ray.io/v1", "RayJob", "ray", json!({}), running);
     let failed = json!({"conditions": [{"type": "Failed", "status": "True", "lastTransitionTime": at(10)}]});
-    let submitter = status(&child_of(&job, "batch/v1", "Job", "ray"), failed);
+    let submitter = status(&child_of(&job, "batch/v1", "Job", "submit"), failed);
     assert_eq!(reasons_with(&job, submitter.clone()), [WorkloadActiveButFinished]);
     assert_eq!(reasons_with(&status(&job, json!({"startTime": at(50)})), submitter.clone()), NONE);
     assert_eq!(reasons_with(&status(&job, json!({"jobDeploymentStatus": "Retrying"})), submitter), NONE);
