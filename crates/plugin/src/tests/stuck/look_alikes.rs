@@ -35,7 +35,7 @@ async fn a_checkpoint_is_announced_even_if_another_rank_reports_its_step_afterwa
     job.train(15 * MINUTE).await;
     job.now += 30;
     job.print("p0", "step 31 loss 0.5\nSaving a checkpoint\nstep 31 loss 0.6");
-    assert_eq!(job.pass(2 * HOUR).await, Some(HOUR));
+    assert_eq!(job.pass(2 * HOUR).await, Some(HOUR + 30));
 }
 
 #[tokio::test]
@@ -74,11 +74,12 @@ async fn a_job_that_a_quota_lets_run_one_pod_at_a_time_is_not_stuck_between_them
     job.refuse();
     assert_eq!(job.pass(2 * MINUTE).await, None);
 
-    let made = job.now;
     job.place("p1", unindexed(), json!({}), waiting("ContainerCreating", ""));
     job.refuse();
     assert_eq!(job.pass(15 * MINUTE).await, None);
     job.fail("p1", unindexed(), job.now);
+    let made = job.now;
+    job.place("p2", unindexed(), json!({}), json!({"phase": "Failed", "containerStatuses": [exited(1, made)]}));
     job.refuse();
     assert_eq!(job.pass(6 * MINUTE).await, Some(5 * MINUTE));
     assert_eq!(job.assess().await.unwrap().since, at(made));
