@@ -89,8 +89,9 @@ impl Progress {
             self.learn_hold(self.quiet_since(changed).map(|since| now.duration_since(since)));
             self.continued = Some(now);
         } else if sample.is_in_line && self.silence.is_none() && before.is_none() {
-            // Nothing says when the last piece came.
+            // Nothing says when the last piece came, or how many an earlier process has counted.
             self.continued = Some(now);
+            self.pieces = if self.has_looped { STEPS_OF_A_LOOP } else { 0 };
         }
         self.pieces = if sample.is_in_line { self.pieces + usize::from(has_marks) } else { 0 };
         self.last = self.last.max(newest).max(sample.unread_until);

@@ -209,3 +209,12 @@ async fn one_listing_serves_every_run_that_was_there_before_it() {
     assert_eq!(second.assess().await, None);
     assert!(begin(4, HOUR + 1).assess().await.is_some());
 }
+
+#[tokio::test]
+async fn a_bar_that_hung_before_a_restart_is_still_known_for_a_loop() {
+    let store = Fixture::new();
+    let mut job = Job::new(&store, 1);
+    job.pass_with(2 * MINUTE, |job| job.print_in("p0", "main", "\r 5%|#  |")).await;
+    job.restart_operator();
+    assert_eq!(job.pass(HOUR).await, Some(10 * MINUTE + 30));
+}
