@@ -12,11 +12,12 @@ use super::{batch, replicas};
 use crate::ending::Ending;
 use crate::json::Lenient;
 use crate::workload::{Controller, Kind, KindName, WorkloadState};
-use crate::{Owner, Placement, Pod, PodRecord, UnseenPod, Workload};
+use crate::{Container, Owner, Placement, Pod, PodRecord, UnseenPod, Workload};
 
 /// On the submitter only.
 const JOB_NAME: &str = "ray.io/originated-from-cr-name";
 const SUBMITTER: &str = "submitter";
+const SUBMITTER_CONTAINER: &str = "ray-job-submitter";
 /// How long KubeRay waits by default for the submitter of work that has ended.
 const SUBMITTER_GRACE: Duration = Duration::from_secs(300);
 
@@ -89,6 +90,11 @@ fn is_submitter(pod: &Pod) -> bool {
     maker(pod).is_some_and(|owner| owner.kind == "Job") && ray_cluster::node_type(pod).is_none()
 }
 
+/// In `SidecarMode` the submitter runs in the head's pod, and prints the job's output until the job ends.
+pub(crate) fn is_ray_submitter(record: &PodRecord, container: &Container) -> bool {
+    record.own().runs_ray && container.name == SUBMITTER_CONTAINER
+}
+
 impl RayJob {
     fn derive_attempt(&self, pod: &Pod, known: &[&PodRecord]) -> u32 {
         // The pod that cleans up Redis has a Job of its own, but names its cluster.
@@ -142,9 +148,24 @@ impl Controller for RayJob {
             let ending = Ending::counted("its status says that the Ray job has ended", submitter.as_slice());
             return Some(Ending { time: ending.time.max(self.work_ended), patience: SUBMITTER_GRACE, ..ending });
         }
+        let in_head =
+            pods.iter().copied().filter(|it| it.pod.created >= self.started && !it.is_leaving()).find_map(|it| {
+                let sidecar = it.pod.containers.iter().find(|container| is_ray_submitter(it, container))?;
+                Some((it, sidecar.termination()?.exit_code))
+            });
+        if let Some((head, _)) = in_head.filter(|(_, code)| *code != 0) {
+            return Ending::by_pods("its submitter has failed", [head]);
+        }
+        let submitter = submitter.filter(|_| self.submitter_waits).or(in_head.map(|(head, _)| head));
         // A submitter also exits 0 when it loses the log that it follows, so the work may go on.
-        let ending = Ending::by_pods("its submitter has succeeded", submitter.filter(|_| self.submitter_waits))?;
+        let ending = Ending::by_pods("its submitter has succeeded", submitter)?;
         Some(Ending { severity: Severity::Warning, ..ending })
+    }
+
+    fn ending_by_part(&self, part: &Workload) -> Option<Ending<'static>> {
+        let is_submitter = part.kind().is("batch", "Job") && part.created >= self.started;
+        (self.is_running && is_submitter && part.outcome == Outcome::Failed)
+            .then(|| Ending::stated("the Job of its submitter has failed", part.ended))
     }
 
     fn unseen_pods(&self, workload: &Workload, known: &[&PodRecord]) -> Vec<UnseenPod> {
