@@ -25,6 +25,8 @@ const BATCH_BYTES: u64 = 8 << 20;
 const MERGE_BATCH_BYTES: u64 = 2 << 20;
 /// A batch makes no more chunks than this, so that several batches share the work.
 const CHUNKS_PER_BATCH: u64 = 32;
+/// Unlike a pack, chunks gain nothing from a large batch, which holds them all in memory. So their bytes count more.
+const CHUNK_WEIGHT: u64 = 4;
 
 /// Makes one part.
 #[derive(Clone)]
@@ -62,8 +64,11 @@ pub(super) struct Outcome {
 pub(super) async fn run(open: &Arc<OpenRun>, epoch: u64, jobs: &[Job]) -> Result<Outcome, Error> {
     let can_wait = jobs.iter().all(|job| matches!(job.source, Source::Store(_))) && !lock(&open.local).is_finished();
     let (limit, parallel) = if can_wait { (MERGE_BATCH_BYTES, 1) } else { (BATCH_BYTES, PARALLEL_TRANSFERS) };
-    let least = |job: &Job| if job.target == Target::Chunk { limit / CHUNKS_PER_BATCH } else { 0 };
-    let batches = group(jobs, limit, |job| job.source.span().extent.encoded_bytes().max(least(job)));
+    let weight = |job: &Job| match (job.target, job.source.span().extent.encoded_bytes()) {
+        (Target::Chunk, bytes) => bytes.saturating_mul(CHUNK_WEIGHT).max(limit / CHUNKS_PER_BATCH),
+        (Target::Pack(_), bytes) => bytes,
+    };
+    let batches = group(jobs, limit, weight);
     let batches = Vec::from_iter(batches.into_iter().map(|jobs| run_batch(open, epoch, jobs)));
     let mut batches = futures::stream::iter(batches).buffered(parallel);
     let mut whole = Outcome::default();

@@ -19,6 +19,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 /// Half of the smallest usual receive window, so that the sender is not held up.
 const BATCH_BYTES: f32 = 32_768.0;
+const LEAST_READ_BYTES: usize = 4096;
 /// Short responses are never delayed: their pod may be about to go.
 const PROMPT: Duration = Duration::from_millis(100);
 /// Long pauses end on a common tick, so that one waking serves many sockets.
@@ -119,10 +120,12 @@ impl AsyncRead for Socket {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         let may_pause = !self.wakeup.is_triggered(context);
         loop {
+            // The room has to be cleared first, so it grows with the batch.
+            let room = buffer.remaining().min(LEAST_READ_BYTES.max(4 * self.batch.1));
             let read = match &mut self.state {
                 State::Paused(stream, pause) if may_pause => {
                     ready!(pause.as_mut().poll(context));
-                    stream.read(buffer.initialize_unfilled()).inspect(|length| buffer.advance(*length))
+                    stream.read(buffer.initialize_unfilled_to(room)).inspect(|length| buffer.advance(*length))
                 }
                 _ => self.listen()?.try_read_buf(buffer),
             };
