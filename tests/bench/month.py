@@ -49,7 +49,7 @@ class Day:
 def age(store: Path, rolls: int) -> tuple[Cost, int]:
     """Returns the number of writes too."""
     # The operator gives itself the same settings.
-    heap = ["MALLOC_ARENA_MAX=1", f"MALLOC_MMAP_THRESHOLD_={MIB}", f"MALLOC_TRIM_THRESHOLD_={4 * MIB}"]
+    heap = ["MALLOC_ARENA_MAX=1", f"MALLOC_MMAP_THRESHOLD_={8 * MIB}", f"MALLOC_TRIM_THRESHOLD_={4 * MIB}"]
     program = ["env", *heap, str(BUILD / "examples/age_run")]
     cost = run_together([([*program, str(store), str(rolls), str(LINES_PER_ROLL)], STATE / "aged")])
     return cost, int((STATE / "aged").read_text())

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use logcollection_runtime::lock;
 
-use crate::folder::{ContainerFolder, ContainerPath, Entry, LogFolder, unless_unusable};
+use crate::folder::{ContainerFolder, ContainerPath, Entry, LogFolder, is_no_log_folder};
 
 /// No kubelet can be set to rotate a log more often than this.
 const BETWEEN_ROTATIONS: Duration = Duration::from_secs(3);
@@ -76,12 +76,16 @@ impl FirstFiles {
     /// Looks at every container on the node, and forgets those that have gone.
     pub fn survey(&self, root: &LogFolder, began: Instant) {
         let Ok(paths) = root.containers() else { return };
-        let mut saw_all = true;
-        for path in &paths {
-            saw_all &= unless_unusable(root.container(path).and_then(|folder| self.look(path, &folder))).is_ok();
+        let (mut listed, mut saw_all) = (HashSet::new(), true);
+        for path in paths {
+            let look = path.and_then(|path| {
+                listed.insert(path.clone());
+                self.look(&path, &root.container(&path)?)
+            });
+            saw_all &= look.err().is_none_or(|error| is_no_log_folder(&error));
         }
-        let (paths, mut known) = (HashSet::<_>::from_iter(paths), lock(&self.0));
-        known.by_container.retain(|path, _| paths.contains(path));
+        let mut known = lock(&self.0);
+        known.by_container.retain(|path, _| listed.contains(path));
         known.surveyed = saw_all.then_some(began);
     }
 

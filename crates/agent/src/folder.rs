@@ -74,13 +74,16 @@ impl LogFolder {
         Ok(Self(rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC | OFlags::DIRECTORY, Mode::empty())?))
     }
 
-    /// Every container that has a folder.
-    pub fn containers(&self) -> io::Result<Vec<ContainerPath>> {
+    /// Every container that has a folder, and an error for each pod whose folder cannot be listed.
+    pub fn containers(&self) -> io::Result<Vec<io::Result<ContainerPath>>> {
         let mut paths = Vec::new();
         for pod in names_in(&self.0)? {
             let folder = openat(&self.0, &pod, OPEN | OFlags::DIRECTORY, Mode::empty()).map_err(io::Error::from);
-            let containers = unless_unusable(folder.and_then(|folder| names_in(&folder)))?.unwrap_or_default();
-            paths.extend(containers.into_iter().map(|container| ContainerPath { pod: pod.clone(), container }));
+            let path = |container| Ok(ContainerPath { pod: pod.clone(), container });
+            match folder.and_then(|folder| names_in(&folder)) {
+                Ok(containers) => paths.extend(containers.into_iter().map(path)),
+                Err(error) => paths.push(Err(error)),
+            }
         }
         Ok(paths)
     }
@@ -91,12 +94,9 @@ impl LogFolder {
     }
 }
 
-/// `None` for a folder that has gone, or that we could never read. What remains an error may pass.
-pub fn unless_unusable<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result.as_ref().err().and_then(Errno::from_io_error) {
-        Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ACCESS) => Ok(None),
-        _ => result.map(Some),
-    }
+/// Whether the folder has gone, or is one that we could never read. Any other error may hide a log.
+pub fn is_no_log_folder(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ACCESS))
 }
 
 fn names_in(folder: &OwnedFd) -> io::Result<Vec<String>> {

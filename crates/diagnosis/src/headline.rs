@@ -4,7 +4,7 @@ use logcollection_api::FailureClass;
 
 use crate::causes::{EVICTED, PREEMPTED, UNKNOWN};
 use crate::limits::STILL_COLLECTING;
-use crate::{Attempt, Certainty, Failure};
+use crate::{Attempt, Certainty, Failure, Limit};
 
 const MAX_ERROR_CHARS: usize = 200;
 
@@ -33,7 +33,9 @@ impl Headline {
     pub fn of(attempt: &Attempt, failure: &Failure) -> Self {
         let quoted = failure.message.as_deref().map(shorten);
         let hedge = if attempt.cause_certainty == Some(Certainty::Clear) { "" } else { "probably " };
-        let is_early = attempt.limits.iter().any(|limit| limit.reason == STILL_COLLECTING);
+        // A limit that names no pod is about several.
+        let is_own = |limit: &&Limit| limit.pod.as_ref().is_none_or(|pod| *pod == failure.pod);
+        let is_early = attempt.limits.iter().filter(is_own).any(|limit| limit.reason == STILL_COLLECTING);
         let error = match (quoted, failure.exit_code) {
             (_, Some(code)) if is_early && failure.cause == UNKNOWN.name => {
                 format!("exit code {code}. Its logs are still being collected, so ask again in a moment")

@@ -49,7 +49,7 @@ pub struct RunOptions {
     /// Where lines wait for the store [default: STORE/spool for a folder, else ./spool]
     #[arg(long, env = "LOGCOLLECTION_SPOOL", value_name = "DIR")]
     pub spool: Option<PathBuf>,
-    /// The most that the spool holds. One collection gets at most half
+    /// The most that the spool holds, before compression. One collection gets at most half
     #[arg(long, env = "LOGCOLLECTION_SPOOL_SIZE", value_name = "SIZE", default_value = "1Gi", value_parser = size)]
     pub spool_size: u64,
     /// How long a quiet stream's lines stay in the spool before they are uploaded

@@ -103,7 +103,10 @@ impl Metrics {
                 &["namespace", "resource", "reason"],
             )?),
             ready: register(&registry, IntGauge::new("ready", "1 while LogCollections are being watched")?)?,
-            spool_bytes: register(&registry, IntGauge::new("spool_bytes", "Bytes of lines that wait for the store")?)?,
+            spool_bytes: register(
+                &registry,
+                IntGauge::new("spool_bytes", "Bytes of lines that wait for the store, before compression")?,
+            )?,
             spool_capacity: register(&registry, IntGauge::new("spool_capacity_bytes", "The value of --spool-size")?)?,
             unreachable_agents: register(&registry, IntGauge::new("unreachable_agents", "Agents that do not answer")?)?,
             unserved: gauge("unserved_collections", "Collections whose shard has no leader", &["shard"])?,

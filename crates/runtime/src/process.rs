@@ -33,7 +33,7 @@ pub fn tune_heap() {
         // the disk come and go, so over weeks the process would grow to several times what it uses.
         libc::mallopt(libc::M_ARENA_MAX, 1);
         // Otherwise a batch's buffers go back to the kernel each time, and are faulted in again for the next.
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 8 << 20);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
     }
 }
