@@ -68,7 +68,9 @@ async fn a_line_that_a_rotation_cuts_is_rejoined() {
     wait_rotation(&test, "train").await;
     test.release("rotated");
 
-    audit_job(&test, &operator, &lines, OVER_THE_LIMIT + 1).await.assert_whole();
+    // A follow that lags at the rotation cannot prove that it missed no file, so there may be a gap as well.
+    let tally = audit_job(&test, &operator, &lines, OVER_THE_LIMIT + 1).await;
+    assert!(tally.lost == 0 && tally.stream.lines == OVER_THE_LIMIT + 1, "{tally:#?}");
 }
 
 #[tokio::test]

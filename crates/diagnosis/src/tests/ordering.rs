@@ -117,7 +117,11 @@ fn a_log_whose_end_is_not_stored_yet_is_not_said_to_show_no_error() {
         facts.logs[0].state = state;
         let evidence = LogEvidence::read(&story.logs[&("a".to_owned(), 0)], story.rules, &story.usual);
         let attempts = Diagnoser::new(&facts).conclude(&[(0, Arc::new(evidence))].into_iter().collect());
-        (crate::summary("Job j", None, None, &attempts).contains("still being collected"), attempts[0].limits.len())
+        (
+            crate::summary("Job j", logcollection_api::Outcome::Failed, None, &attempts)
+                .contains("still being collected"),
+            attempts[0].limits.len(),
+        )
     };
     assert_eq!([StreamState::Live, StreamState::Complete].map(answer), [(true, 1), (false, 0)]);
 }
