@@ -1,6 +1,6 @@
 //! zstd, as chunks and commits use it.
 
-use std::io;
+use std::io::{self, BufWriter, Write};
 
 use zstd::bulk::Compressor;
 
@@ -15,6 +15,31 @@ pub(crate) fn compressor() -> io::Result<Compressor<'static>> {
 
 pub(crate) fn compress(bytes: &[u8]) -> io::Result<Vec<u8>> {
     compressor()?.compress(bytes)
+}
+
+/// Compresses what `write` writes, and never holds that. It is called twice, because a frame has to state its size.
+pub(crate) fn compress_from(write: impl Fn(&mut dyn Write) -> io::Result<()>) -> io::Result<Vec<u8>> {
+    let mut size = ByteCount(0);
+    write(&mut size)?;
+    let mut encoder = zstd::Encoder::new(Vec::new(), LEVEL)?;
+    encoder.include_checksum(true)?;
+    encoder.set_pledged_src_size(Some(size.0))?;
+    let mut output = BufWriter::new(encoder);
+    write(&mut output)?;
+    output.into_inner().map_err(io::IntoInnerError::into_error)?.finish()
+}
+
+struct ByteCount(u64);
+
+impl Write for ByteCount {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// `limit` keeps a damaged frame from exhausting memory.

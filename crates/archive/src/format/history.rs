@@ -159,7 +159,7 @@ pub async fn confirm_claim(store: &Store, run: &RunId, number: u64) -> Result<()
 pub async fn checkpoint(store: &Store, run: &RunId, head: Arc<Head>, old: &History) -> Result<History, Error> {
     let (paths, number) = (run.checkpoint_copies(head.number), head.number);
     let (path, saved) = (paths[0].clone(), head.clone());
-    let bytes = off_thread(move || json::encode(&path, &*saved)).await?;
+    let bytes = off_thread(move || json::encode_large(&path, &*saved)).await?;
     let size = bytes.len() as u64;
     futures::future::try_join_all(paths.iter().map(|path| store.put(path, bytes.clone()))).await?;
     let (commits, pruned): (BTreeMap<u64, u64>, BTreeMap<u64, u64>) =

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::FORMAT;
-use super::compression::{compress, decompress};
+use super::compression::{compress, compress_from, decompress};
 use crate::{Error, Store};
 
 /// A stream takes about 4 KiB of a checkpoint.
@@ -19,6 +19,15 @@ pub fn encode(path: &Path, value: &impl Serialize) -> Result<Vec<u8>, Error> {
     let mut json = serde_json::to_vec(value).map_err(|error| Error::damaged(path, error))?;
     json.push(b'\n');
     compress(&json).map_err(|error| Error::damaged(path, error))
+}
+
+/// The same for a value of megabytes: it takes twice the time, and a tenth of the memory.
+pub fn encode_large(path: &Path, value: &impl Serialize) -> Result<Vec<u8>, Error> {
+    let write = |output: &mut dyn std::io::Write| {
+        serde_json::to_writer(&mut *output, value)?;
+        output.write_all(b"\n")
+    };
+    compress_from(write).map_err(|error| Error::damaged(path, error))
 }
 
 pub async fn read<T: DeserializeOwned + Versioned>(store: &Store, path: &Path) -> Result<T, Error> {

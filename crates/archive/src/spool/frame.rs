@@ -1,7 +1,8 @@
 //! Spool files are sequences of frames: two lengths, a checksum, a JSON header and a body. A crash can cut a file
 //! anywhere, so reading stops at the first frame that is not whole.
 
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 
 use bytes::{Buf, Bytes};
 use serde::Serialize;
@@ -60,13 +61,45 @@ pub(super) fn encode(header: &impl Serialize, body: &[u8], output: &mut Vec<u8>)
     let mut json = Vec::with_capacity(USUAL_HEADER_BYTES);
     serde_json::to_writer(&mut json, header)?;
     output.reserve(PREFIX + json.len() + body.len());
-    for length in [json.len(), body.len()] {
-        output.extend_from_slice(&u32::try_from(length).map_err(io::Error::other)?.to_le_bytes());
-    }
-    output.extend_from_slice(&checksum(&json, body).to_le_bytes());
+    output.extend_from_slice(prefix(json.len(), body.len(), checksum(&json, body))?.as_flattened());
     output.extend_from_slice(&json);
     output.extend_from_slice(body);
     Ok(())
+}
+
+/// Begins an empty file with a frame that has no body, and whose header is too large to hold in memory.
+pub(super) fn write_first(header: &impl Serialize, file: &mut File) -> io::Result<()> {
+    file.write_all(&[0; PREFIX])?;
+    let mut output = BufWriter::with_capacity(64 << 10, Summed { file, length: 0, sum: crc32fast::Hasher::new() });
+    serde_json::to_writer(&mut output, header)?;
+    let Summed { file, length, sum } = output.into_inner().map_err(io::IntoInnerError::into_error)?;
+    file.rewind()?;
+    file.write_all(prefix(length, 0, sum.finalize())?.as_flattened())?;
+    file.seek(SeekFrom::End(0)).map(drop)
+}
+
+struct Summed<'a> {
+    file: &'a mut File,
+    length: usize,
+    sum: crc32fast::Hasher,
+}
+
+impl Write for Summed<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let length = self.file.write(bytes)?;
+        self.sum.update(&bytes[..length]);
+        self.length += length;
+        Ok(length)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn prefix(header_length: usize, body_length: usize, sum: u32) -> io::Result<[[u8; 4]; 3]> {
+    let field = |length| u32::try_from(length).map_err(io::Error::other);
+    Ok([field(header_length)?, field(body_length)?, sum].map(u32::to_le_bytes))
 }
 
 fn checksum(header: &[u8], body: &[u8]) -> u32 {

@@ -2,7 +2,7 @@
 //! after a restart while the store is down.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader, Write};
+use std::io::{self, BufReader, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -61,13 +61,12 @@ impl Journal {
 
     pub fn rewrite(&mut self, entries: &[JournalEntry]) -> io::Result<()> {
         self.file = None;
-        let (bytes, draft) = (encode(entries)?, self.folder.join("journal.new"));
+        let draft = self.folder.join("journal.new");
         create_run_folder(&self.folder)?;
         let mut file = File::create(&draft)?;
         // Half a draft would hold on to room that the disk has just shown it lacks.
-        file.write_all(&bytes).inspect_err(|_| drop(fs::remove_file(&draft)))?;
+        self.size = write_draft(entries, &mut file).inspect_err(|_| drop(fs::remove_file(&draft)))?;
         fs::rename(draft, self.folder.join(NAME))?;
-        self.size = bytes.len() as u64;
         (self.file, self.rewrite_at) = (Some(file), self.size * 2 + SLACK_BYTES);
         Ok(())
     }
@@ -77,6 +76,15 @@ impl Journal {
         self.file = None;
         super::delete_run_folder(&self.folder);
     }
+}
+
+/// Returns the file's size. The first entry is the head, which can take megabytes.
+fn write_draft(entries: &[JournalEntry], file: &mut File) -> io::Result<u64> {
+    if let Some((first, rest)) = entries.split_first() {
+        frame::write_first(first, file)?;
+        file.write_all(&encode(rest)?)?;
+    }
+    file.stream_position()
 }
 
 fn encode(entries: &[JournalEntry]) -> io::Result<Vec<u8>> {

@@ -25,8 +25,8 @@ const BATCH_BYTES: u64 = 8 << 20;
 const MERGE_BATCH_BYTES: u64 = 2 << 20;
 /// A batch makes no more chunks than this, so that several batches share the work.
 const CHUNKS_PER_BATCH: u64 = 32;
-/// Unlike a pack, chunks gain nothing from a large batch, which holds them all in memory. So their bytes count more.
-const CHUNK_WEIGHT: u64 = 4;
+/// Chunks from the spool share neither an object nor a fetch, so a large batch of them would only take memory.
+const SPOOLED_CHUNK_WEIGHT: u64 = 4;
 
 /// Makes one part.
 #[derive(Clone)]
@@ -64,9 +64,13 @@ pub(super) struct Outcome {
 pub(super) async fn run(open: &Arc<OpenRun>, epoch: u64, jobs: &[Job]) -> Result<Outcome, Error> {
     let can_wait = jobs.iter().all(|job| matches!(job.source, Source::Store(_))) && !lock(&open.local).is_finished();
     let (limit, parallel) = if can_wait { (MERGE_BATCH_BYTES, 1) } else { (BATCH_BYTES, PARALLEL_TRANSFERS) };
-    let weight = |job: &Job| match (job.target, job.source.span().extent.encoded_bytes()) {
-        (Target::Chunk, bytes) => bytes.saturating_mul(CHUNK_WEIGHT).max(limit / CHUNKS_PER_BATCH),
-        (Target::Pack(_), bytes) => bytes,
+    let weight = |job: &Job| {
+        let (bytes, least) = (job.source.span().extent.encoded_bytes(), limit / CHUNKS_PER_BATCH);
+        match (job.target, &job.source) {
+            (Target::Pack(_), _) => bytes,
+            (Target::Chunk, Source::Store(_)) => bytes.max(least),
+            (Target::Chunk, Source::Spool(_)) => bytes.saturating_mul(SPOOLED_CHUNK_WEIGHT).max(least),
+        }
     };
     let batches = group(jobs, limit, weight);
     let batches = Vec::from_iter(batches.into_iter().map(|jobs| run_batch(open, epoch, jobs)));

@@ -10,8 +10,6 @@ use crate::read_ahead::ReadAhead;
 
 /// Otherwise one backlog grows a connection's buffer to 400 KiB. A response's headers have to fit.
 const READ_BUFFER_BYTES: usize = 32 << 10;
-/// Otherwise the side requests of streams that attach together leave as many connections behind.
-const IDLE_CONNECTIONS: usize = 32;
 
 pub fn log_client(cluster: &Cluster) -> anyhow::Result<Client> {
     if cluster.has_proxy() {
@@ -20,6 +18,6 @@ pub fn log_client(cluster: &Cluster) -> anyhow::Result<Client> {
     let connect = Cluster::tcp()
         .map_response(|stream: TokioIo<_>| TokioIo::new(ReadAhead::new(Socket::new(stream.into_inner()))));
     let mut pool = Cluster::pool();
-    pool.http1_max_buf_size(READ_BUFFER_BYTES).pool_max_idle_per_host(IDLE_CONNECTIONS);
+    pool.http1_max_buf_size(READ_BUFFER_BYTES);
     cluster.client_over(connect, pool)
 }
