@@ -86,6 +86,7 @@ mod tests {
     use super::*;
 
     const STREAMS: u64 = 100;
+    const SAMPLES: u32 = 12;
 
     /// One life of a process, which ends as in a crash.
     fn process<T>(folder: &Path, life: impl AsyncFnOnce(ArchiveWriter, Arc<Requests>) -> T) -> T {
@@ -117,13 +118,16 @@ mod tests {
         writer.flush().await;
     }
 
-    /// Files, bytes of the head, requests to restart and store a roll, and requests for every stream's last ten lines.
+    /// Files, the head's bytes for each stream and part, requests to restart and store a roll, and requests for every
+    /// stream's last ten lines.
     fn costs(folder: &Path) -> [u64; 4] {
         let files = Vec::from_iter(
             walkdir::WalkDir::new(folder.join("v1")).into_iter().flatten().filter(|it| it.path().is_file()),
         );
         let checkpoint = files.iter().find(|file| file.path().parent().unwrap().ends_with("checkpoints")).unwrap();
-        let head = zstd::decode_all(std::fs::File::open(checkpoint.path()).unwrap()).unwrap().len();
+        let head = zstd::decode_all(std::fs::File::open(checkpoint.path()).unwrap()).unwrap();
+        // How many parts it lists depends on its roll. Each is in one of the files, so those bound their number.
+        let head = head.len() / (STREAMS as usize + memchr::memmem::find_iter(&head, "storedBytes").count());
         process(folder, async |writer, requests| {
             let count = || requests.reads.swap(0, Ordering::Relaxed) + requests.writes.swap(0, Ordering::Relaxed);
             age(&writer, 1, 1).await.unwrap();
@@ -151,9 +155,11 @@ mod tests {
                 requests.writes.load(Ordering::Relaxed)
             });
             assert!(writes <= u64::from(rolls) * STREAMS / 20, "{writes} writes in {rolls} rolls");
-            costs(folder.path())
+            // Costs rise and fall with each merge and each checkpoint, whose roll depends on how commits compress.
+            let samples = Vec::from_iter((0..SAMPLES).map(|_| costs(folder.path())));
+            std::array::from_fn::<u64, 4, _>(|cost| samples.iter().map(|sample| sample[cost]).max().unwrap())
         };
-        let (young, old) = (age_by(30), age_by(270));
+        let (young, old) = (age_by(24), age_by(240));
         assert!(young.iter().zip(old).all(|(young, old)| old <= 2 * young), "{young:?} and then {old:?}");
     }
 }
