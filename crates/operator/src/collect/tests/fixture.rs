@@ -159,6 +159,8 @@ impl Cluster {
     pub fn rename_stored_collection(&self, name: &str) {
         let namespace = self.folder.path().join("v1/ml_ml-1");
         std::fs::rename(namespace.join("all"), namespace.join(name)).unwrap();
+        // Its journal would otherwise bring its run back under the old name.
+        std::fs::remove_dir_all(self.folder.path().join("spool/v1/ml_ml-1/all")).ok();
     }
 
     /// Starts an operator that has listed the cluster, and not yet the store.
