@@ -107,11 +107,23 @@ pub const SHAPES: &[Shape] = &[
         starts_word: false,
         accepts: |secret, whole| is_login(whole) && !follows_port(secret) && !is_variable(secret),
     },
+    // A password in a URL's query, a connection string or a flag.
     Shape {
         anchors: &["word="],
-        pattern: r#"(?:[?&;]|\\u0026)[Pp]assword=([^\s&;"'<>\\]+)"#,
+        pattern: r#"(?:[?&;]|\\u0026)?[Pp]assword=([^\s&;"'<>\\]+)"#,
         starts_word: false,
-        accepts: |secret, _| !is_variable(secret),
+        accepts: |secret, whole| is_password(secret) && !(whole.starts_with(b"p") && is_source_code(secret)),
+    },
+    // A password in the environment, or in quotes after its name.
+    Shape {
+        anchors: &["PASSW", "SQL_PWD", "assword", "asswd"],
+        pattern: concat!(
+            r#"(?:PASSW(?:OR)?D|MYSQL_PWD)=([^\s"'\\<]\S*)"#,
+            r#"|(?:(?i:passw(?:or)?d)|MYSQL_PWD)(?:=|\\*['"]: ?|\\*", ?\\*"value\\*": ?)\\*"#,
+            r#"(?:'([^\s'](?:[^'\\]|\\+[^'\\])*)|"([^\s"\\](?:[^"\\]|\\+[^"\\])*))"#,
+        ),
+        starts_word: false,
+        accepts: |secret, _| is_password(secret),
     },
     // A signed URL of S3, CloudFront, Google Cloud Storage or Azure, and AWS's signed header.
     Shape {
@@ -167,6 +179,17 @@ fn is_variable(text: &[u8]) -> bool {
         [b'$', name @ ..] => is_name(name),
         _ => text.iter().all(|byte| *byte == b'*') || (is_name(text) && text.contains(&b'_')),
     }
+}
+
+/// Not a setting, as in `ALLOW_EMPTY_PASSWORD=yes`.
+fn is_password(text: &[u8]) -> bool {
+    let settings = ["true", "false", "yes", "no", "none", "null", "0", "1"];
+    !is_variable(text) && !settings.iter().any(|setting| text.eq_ignore_ascii_case(setting.as_bytes()))
+}
+
+/// An argument in a traceback's line, as in `connect(user=user, password=config.password)`.
+fn is_source_code(text: &[u8]) -> bool {
+    matches!(text, [.., b',' | b')' | b'(' | b'['] | [.., b')', b':']) && !text.iter().any(u8::is_ascii_digit)
 }
 
 /// As in `http://host:80?mail=a@b`, where the URL has no password.
