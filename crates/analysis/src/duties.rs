@@ -5,15 +5,6 @@ use crate::{Container, ContainerKind, PodRecord};
 
 pub(crate) const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 
-/// Programs that are commonly run beside the work.
-const HELPER_PROGRAMS: &str = "cloudsql daprd datadog envoy filebeat fluent fluentbit fluentd istio jaeger linkerd \
-    memcached mongo mongodb mysql nginx otel pgbouncer postgres postgresql promtail redis statsd tensorboard vault";
-/// Words for what helpers do. A job's own name may have one too, as `rl-agent` does.
-const HELPER_WORDS: &str = "agent collector exporter logger metrics monitor proxy shipper";
-/// Words that say nothing by themselves, as in `cloud-sql-proxy`.
-const FILLERS: &str = "auth bit cloud log logging logs oauth oauth2 server sql";
-/// A container with such a name works, but only so that another can.
-const PREPARATIONS: &str = "download fetch init prepare setup";
 /// Kinds that wait for requests, and are silent when there are none.
 const SERVICES: [&str; 10] = [
     "DaemonSet",
@@ -40,21 +31,57 @@ pub(crate) enum Duty {
     Helper,
 }
 
-fn is_among(words: &str, word: &str) -> bool {
-    words.split(' ').any(|known| known == word)
+/// What a word in a container's name suggests.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Word {
+    Sidecar,
+    /// A program that is commonly run beside the work.
+    HelperProgram,
+    /// What helpers do. A job's own name may have such a word too, as `rl-agent` does.
+    HelperTask,
+    /// It says nothing by itself, as in `cloud-sql-proxy`.
+    Filler,
+    /// The container works, but only so that another can.
+    Preparation,
+    Other,
+}
+
+impl Word {
+    fn of(word: &str) -> Self {
+        match word {
+            "sidecar" => Self::Sidecar,
+            "cloudsql" | "daprd" | "datadog" | "envoy" | "filebeat" | "fluent" | "fluentbit" | "fluentd" | "istio"
+            | "jaeger" | "linkerd" | "memcached" | "mongo" | "mongodb" | "mysql" | "nginx" | "otel" | "pgbouncer"
+            | "postgres" | "postgresql" | "promtail" | "redis" | "statsd" | "tensorboard" | "vault" => {
+                Self::HelperProgram
+            }
+            "agent" | "collector" | "exporter" | "logger" | "metrics" | "monitor" | "proxy" | "shipper" => {
+                Self::HelperTask
+            }
+            "auth" | "bit" | "cloud" | "log" | "logging" | "logs" | "oauth" | "oauth2" | "server" | "sql" => {
+                Self::Filler
+            }
+            "download" | "fetch" | "init" | "prepare" | "setup" => Self::Preparation,
+            _ => Self::Other,
+        }
+    }
 }
 
 impl Container {
+    fn words(&self) -> impl Iterator<Item = Word> {
+        self.name.split('-').map(Word::of)
+    }
+
     fn hints_at_helper(&self) -> bool {
-        self.name.split('-').any(|it| it == "sidecar" || is_among(HELPER_PROGRAMS, it) || is_among(HELPER_WORDS, it))
+        self.words().any(|word| matches!(word, Word::Sidecar | Word::HelperProgram | Word::HelperTask))
     }
 
     /// Whether its name says nothing else. A lone `agent` or `exporter` may be the work, if it comes first.
     fn is_named_as_helper(&self, is_first: bool) -> bool {
-        let words = || self.name.split('-');
-        let is_telling = |word| [HELPER_PROGRAMS, HELPER_WORDS, FILLERS].iter().any(|list| is_among(list, word));
-        let is_lone_word = is_first && is_among(HELPER_WORDS, &self.name);
-        words().any(|word| word == "sidecar") || (self.hints_at_helper() && words().all(is_telling) && !is_lone_word)
+        let is_telling = |word| matches!(word, Word::HelperProgram | Word::HelperTask | Word::Filler);
+        let is_lone_word = is_first && Word::of(&self.name) == Word::HelperTask;
+        self.hints_at_helper()
+            && (self.words().any(|word| word == Word::Sidecar) || (self.words().all(is_telling) && !is_lone_word))
     }
 }
 
@@ -78,9 +105,9 @@ impl PodRecord {
             return vec![main];
         }
         let others = || regular().filter(|container| !self.is_known_helper(container));
-        let workers = || others().filter(|it| !it.name.split('-').all(|word| is_among(PREPARATIONS, word)));
+        let workers = || others().filter(|it| !it.words().all(|word| word == Word::Preparation));
         let first = workers().chain(others()).chain(regular()).next();
-        let rival = workers().find(|it| first.is_some_and(Container::hints_at_helper) && !it.hints_at_helper());
+        let rival = first.filter(|it| it.hints_at_helper()).and_then(|_| workers().find(|it| !it.hints_at_helper()));
         first.into_iter().chain(rival).collect()
     }
 
