@@ -23,7 +23,7 @@ use anyhow::Context;
 use axum::routing::get;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Api;
-use logcollection_runtime::{listen, process};
+use logcollection_runtime::{listen, process, tune_log_stream};
 use prometheus::{Registry, TextEncoder};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -128,7 +128,7 @@ async fn accept(mut listener: TcpListener, acceptor: TlsAcceptor, holds: Arc<Hol
     loop {
         // Unlike tokio's, this waits out errors such as a lack of descriptors.
         let (stream, peer) = axum::serve::Listener::accept(&mut listener).await;
-        stream.set_nodelay(true).ok();
+        tune_log_stream(&stream).ok();
         let (handshake, holds) = (timeout(HANDSHAKE_DEADLINE, acceptor.accept(stream)), holds.clone());
         tokio::spawn(async move {
             if let Err(error) = async { serve::answer(holds, handshake.await??).await }.await {

@@ -30,7 +30,7 @@ pub struct TimestampOrdinals {
 
 impl TimestampOrdinals {
     pub fn after(cursor: Cursor) -> Self {
-        let mut ordinals = Self::default();
+        let mut ordinals = Self { highest: Some(cursor.time), ..Self::default() };
         ordinals.remember(cursor.time, cursor.ordinal);
         ordinals
     }
@@ -42,8 +42,12 @@ impl TimestampOrdinals {
     /// How many earlier lines carry this time.
     #[inline]
     pub fn count(&mut self, time: Timestamp) -> u64 {
-        let last = if Some(time) > self.highest { None } else { self.last_ordinal(time.into()) };
-        let ordinal = last.map_or(0, |last| last + 1);
+        let ordinal = if self.highest.is_none_or(|highest| time > highest) {
+            self.highest = Some(time);
+            0
+        } else {
+            self.last_ordinal(time.into()).map_or(0, |last| last + 1)
+        };
         self.remember(time, ordinal);
         ordinal
     }
@@ -64,7 +68,6 @@ impl TimestampOrdinals {
             self.repeats.push_back((self.forgotten + self.recent.len(), ordinal));
         }
         self.recent.push_back(time.into());
-        self.highest = self.highest.max(Some(time));
     }
 }
 

@@ -8,7 +8,7 @@ mod retry;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use listen::listen;
+pub use listen::{listen, tune_log_stream};
 pub use logcollection_client::is_loopback;
 pub use restart::PanicGuard;
 pub use retry::{REFUSALS_TO_REPORT, SILENCE_LIMIT, WATCH_SECONDS, retry_delay, with_backoff};

@@ -1,4 +1,4 @@
-//! Ports and addresses, in both IP families.
+//! Ports and sockets, in both IP families.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -6,9 +6,11 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use anyhow::Context;
 use rustix::io::Errno;
 use socket2::SockRef;
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 const BACKLOG: u32 = 1024;
+/// Enough for 200 MB a second at a round trip of a millisecond.
+const SOCKET_BUFFER_BYTES: usize = 256 << 10;
 
 /// `[::]` means every address of both families, or of IPv4 alone on a kernel without IPv6.
 pub fn listen(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
@@ -39,10 +41,17 @@ fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
+/// Sets up either end of a connection that carries a log. The kernel would otherwise queue megabytes of each backlog,
+/// in memory that the pod is charged for and that no cache holds. The files can wait on the node instead.
+pub fn tune_log_stream(stream: &TcpStream) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    let socket = SockRef::from(stream);
+    socket.set_send_buffer_size(SOCKET_BUFFER_BYTES)?;
+    socket.set_recv_buffer_size(SOCKET_BUFFER_BYTES)
+}
+
 #[cfg(test)]
 mod tests {
-    use tokio::net::TcpStream;
-
     use super::*;
 
     #[tokio::test]

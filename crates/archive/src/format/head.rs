@@ -113,9 +113,11 @@ impl Head {
             let ids = |part: &Part| [PartId::FirstRecord(part.span.first_record), PartId::Name(part.name.clone())];
             log.parts.retain(|part| !ids(part).iter().any(|id| removed.contains(id)));
         }
+        // A head holds thousands of these lists, so none keeps room to grow.
+        log.parts.reserve_exact(change.added.len());
         log.parts.extend(change.added.iter().cloned());
         log.parts.sort_by_key(|part| part.span.first_record);
-        log.parts.shrink_to(2 * log.parts.len());
+        log.parts.shrink_to_fit();
         change.gaps.iter().for_each(|gap| add_gap(&mut log.gaps, gap.clone()));
         if let Some(position) = &change.position {
             (log.position, log.segment) = (position.clone(), change.segment);

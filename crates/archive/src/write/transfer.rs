@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
+use tokio::sync::Mutex;
 
 use super::compaction::{Target, group};
 use super::open_run::{OpenRun, PARALLEL_TRANSFERS};
@@ -72,8 +73,8 @@ pub(super) async fn run(open: &Arc<OpenRun>, epoch: u64, jobs: &[Job]) -> Result
             (Target::Chunk, Source::Spool(_)) => bytes.saturating_mul(SPOOLED_CHUNK_WEIGHT).max(least),
         }
     };
-    let batches = group(jobs, limit, weight);
-    let batches = Vec::from_iter(batches.into_iter().map(|jobs| run_batch(open, epoch, jobs)));
+    let (batches, encoding) = (group(jobs, limit, weight), Mutex::new(()));
+    let batches = Vec::from_iter(batches.into_iter().map(|jobs| run_batch(open, &encoding, epoch, jobs)));
     let mut batches = futures::stream::iter(batches).buffered(parallel);
     let mut whole = Outcome::default();
     while let Some(Outcome { changes, damaged }) = batches.try_next().await? {
@@ -83,10 +84,11 @@ pub(super) async fn run(open: &Arc<OpenRun>, epoch: u64, jobs: &[Job]) -> Result
     Ok(whole)
 }
 
-async fn run_batch(open: &Arc<OpenRun>, epoch: u64, jobs: &[Job]) -> Result<Outcome, Error> {
+/// A run's batches take turns to be encoded. One core outruns any source, and each encoder takes over a megabyte.
+async fn run_batch(open: &Arc<OpenRun>, encoding: &Mutex<()>, epoch: u64, jobs: &[Job]) -> Result<Outcome, Error> {
     let _turn = open.collection.transfers.acquire().await;
     let (frames, jobs) = (fetch(open, jobs).await?, jobs.to_vec());
-    let encoder = open.context.encoders.acquire().await;
+    let encoder = (encoding.lock().await, open.context.encoders.acquire().await);
     let encoded = off_thread(move || encode(jobs, frames, epoch)).await;
     drop(encoder);
     let Encoded { outcome, objects } = encoded.map_err(|failure| give_up(open, failure))?;

@@ -313,6 +313,8 @@ impl Uploader {
         let jobs =
             within_a_commit(merges.map(|(key, (parts, target))| job(&run, key, Source::Store(parts.to_vec()), target)));
         if !jobs.is_empty() {
+            // Otherwise the commit would have to copy the head.
+            drop(run);
             return self.transfer(jobs).await;
         }
         let pages = logs().flat_map(|(key, log)| planner.pages(key, log).into_iter().map(move |parts| (key, parts)));

@@ -11,7 +11,7 @@ use logcollection_agent::leases::{self, Peer, Peers, Role};
 use logcollection_agent::tls::Identity;
 use logcollection_agent::wire::{Connection, Operation, PodRef, Reply, Request};
 use logcollection_archive::RunWriter;
-use logcollection_runtime::{lock, retry_delay};
+use logcollection_runtime::{lock, retry_delay, tune_log_stream};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
@@ -120,7 +120,7 @@ impl Endpoint {
     pub async fn call(&self, request: &Request) -> io::Result<(Reply, Call)> {
         let call = async {
             let stream = TcpStream::connect(self.address).await?;
-            stream.set_nodelay(true)?;
+            tune_log_stream(&stream)?;
             let mut call =
                 Connection::new(self.connector.connect(self.address.ip().into(), ReadAhead::new(stream)).await?);
             call.ask(request).await?;

@@ -178,27 +178,33 @@ impl Joiner {
         }
         // Our times keep their trailing zeros.
         out.reserve(data.len() + data.len() / 16);
+        // A cursor is slow to build, so of whole lines in a row only the last gets one.
+        let mut cursor_due = None;
         while let Some(piece) = self.parser.as_mut().and_then(|parser| parser.next(&mut data)) {
             match piece {
                 Piece::Damage => self.damage(out),
                 Piece::Text { head, begins, text, ends } => {
+                    let ends_line = ends && head.ends_line;
+                    if !(begins && ends_line && matches!(self.phase, Phase::Storing)) {
+                        self.set_cursor(cursor_due.take(), out);
+                    }
                     if begins {
                         self.taking = self.begin_record(head, out);
                         if self.wants_recount() {
-                            return;
+                            break;
                         }
                         self.last_head = matches!(self.phase, Phase::Storing).then_some(head);
                     }
-                    let ends_line = ends && head.ends_line;
                     self.served_bytes.1 = if ends_line { 0 } else { self.served_bytes.1 + text.len() as u64 };
                     if self.taking {
-                        self.take(head, begins, text, ends_line, out);
+                        cursor_due = self.take(head, begins, text, ends_line, out).then_some(head);
                     } else if ends_line && matches!(self.phase, Phase::Skipping) {
                         self.phase = Phase::Storing;
                     }
                 }
             }
         }
+        self.set_cursor(cursor_due, out);
     }
 
     /// When an unfinished line is due to be stored.
@@ -217,9 +223,7 @@ impl Joiner {
         if other && !own && self.partial_lines[index_of(head.output)].unstored().is_some() {
             out.end_open_line(head.time);
         }
-        if other || own {
-            out.set_cursor(self.cursor(head));
-        }
+        self.set_cursor((other || own).then_some(head), out);
     }
 
     /// Nothing more will come. Unfinished lines are stored as they are.
@@ -277,8 +281,10 @@ impl Joiner {
                 self.counted = Counted::TooFew;
                 return false;
             }
-            let (time, ordinal) = (head.time, self.ordinals.count(head.time));
-            self.served = Cursor { time, ordinal, latest: self.served.latest.max(time), ..self.served };
+            (self.served.time, self.served.ordinal) = (head.time, self.ordinals.count(head.time));
+            if head.time > self.served.latest {
+                self.served.latest = head.time;
+            }
             self.served_bytes.1 = 0;
         }
         self.served_bytes.0 = self.served_bytes.1;
@@ -316,11 +322,12 @@ impl Joiner {
         }
     }
 
-    fn take(&mut self, head: Head, begins: bool, text: &[u8], ends_line: bool, out: &mut BatchBuilder) {
+    /// Returns whether that made a record.
+    fn take(&mut self, head: Head, begins: bool, text: &[u8], ends_line: bool, out: &mut BatchBuilder) -> bool {
         let line = &mut self.partial_lines[index_of(head.output)];
         if begins && ends_line && line.unstored().is_none() && text.len() <= REJOINED_BYTES {
             out.push_line(head.time, head.output, text);
-            return out.set_cursor(self.cursor(head));
+            return true;
         }
         if begins {
             line.begin_record(head.at);
@@ -329,13 +336,12 @@ impl Joiner {
         if ends_line {
             out.release(line.take(), head.time, head.output, true);
         }
-        if stored_front || ends_line {
-            out.set_cursor(self.cursor(head));
-        }
+        stored_front || ends_line
     }
 
-    #[inline(always)]
-    fn cursor(&self, head: Head) -> Cursor {
+    /// Puts the cursor at this record, which must be the last one that was begun.
+    fn set_cursor(&self, head: Option<Head>, out: &mut BatchBuilder) {
+        let Some(head) = head else { return };
         let index = index_of(head.output);
         let (own, other) = (&self.partial_lines[index], &self.partial_lines[1 - index]);
         let partial = own.unstored().map(|_| self.served_bytes.1.checked_sub(own.unstored_bytes()));
@@ -343,7 +349,7 @@ impl Joiner {
         let spliced = (other.unstored().is_some() && !is_all_stored) || partial == Some(None);
         let [stdout, stderr] = self.partial_lines.each_ref().map(PartialLine::unstored);
         let node = NodeCursor { last: head.at, served: self.served_bytes.0, stdout, stderr, spliced };
-        Cursor { partial: partial.flatten().filter(|_| !spliced), node: Some(node), ..self.served }
+        out.set_cursor(Cursor { partial: partial.flatten().filter(|_| !spliced), node: Some(node), ..self.served });
     }
 
     fn damage(&self, out: &mut BatchBuilder) {

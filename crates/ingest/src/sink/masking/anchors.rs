@@ -7,16 +7,23 @@ const PAIRS: usize = 4;
 const BUCKETS: usize = 16;
 /// So many pairs are taken without a branch, and gone through again only if one of them ends a match.
 const BLOCK_PAIRS: usize = 8;
+/// Pairs that differ only in their top two bits share an entry. That quarters the table, and seldom misleads it.
+const ENTRIES: usize = 1 << 14;
+
+#[inline(always)]
+fn entry(pair: [u8; 2]) -> usize {
+    usize::from(u16::from_le_bytes(pair)) % ENTRIES
+}
 
 pub struct Anchors<T> {
     /// For each pair of bytes and each of its places in a text, a clear bit for each bucket that has it there.
-    table: Box<[u64; 1 << 16]>,
+    table: Box<[u64; ENTRIES]>,
     by_length: [Vec<(&'static [u8], T)>; BUCKETS / 2],
 }
 
 impl<T> Anchors<T> {
     pub fn new(anchors: impl IntoIterator<Item = (&'static str, T)>) -> Self {
-        let table = vec![u64::MAX; 1 << 16].try_into().expect("it has that length");
+        let table = vec![u64::MAX; ENTRIES].try_into().expect("it has that length");
         let mut all = Self { table, by_length: Default::default() };
         anchors.into_iter().for_each(|(text, value)| all.add(text.as_bytes(), value));
         all
@@ -32,7 +39,7 @@ impl<T> Anchors<T> {
             let bit = 1 << (place * BUCKETS + class * 2 + lead);
             for second in allowed(2 * place + 1) {
                 for first in allowed(2 * place) {
-                    self.table[usize::from(u16::from_le_bytes([first, second]))] &= !bit;
+                    self.table[entry([first, second])] &= !bit;
                 }
             }
         }
@@ -64,7 +71,7 @@ impl<T> Anchors<T> {
         before: u64,
         found: &mut impl FnMut(&T, usize),
     ) -> u64 {
-        let step = |state: u64, pair: &[u8; 2]| (state << BUCKETS) | self.table[usize::from(u16::from_le_bytes(*pair))];
+        let step = |state: u64, pair: &[u8; 2]| (state << BUCKETS) | self.table[entry(*pair)];
         let buckets = |state: u64| !(state >> ((PAIRS - 1) * BUCKETS)) as u16;
         let (after, all) = pairs.iter().fold((before, u64::MAX), |(state, all), pair| {
             let state = step(state, pair);
@@ -102,7 +109,7 @@ mod tests {
         let texts = ["c", "ab", "aab", "abab", "bbaab", "abbbbba", "aaaaaaaa", "ababababa"];
         let (anchors, mut rng) = (Anchors::new(texts.map(|text| (text, text))), fastrand::Rng::with_seed(1));
         for length in (0..40).cycle().take(4000) {
-            let line = String::from_iter((0..length).map(|_| rng.choice(['a', 'a', 'a', 'b', 'b', 'c']).unwrap()));
+            let line = String::from_iter((0..length).map(|_| rng.choice(['a', 'a', 'a', 'b', 'b', 'c', '!']).unwrap()));
             let mut found = Vec::new();
             anchors.find(line.as_bytes(), |text, start| found.push((start, *text)));
             found.sort_by_key(|(start, text)| (*start, text.len()));
