@@ -56,7 +56,7 @@ pub struct StampParser {
 }
 
 impl StampParser {
-    #[inline]
+    #[inline(always)]
     pub fn parse(&mut self, text: &[u8]) -> Option<Timestamp> {
         let usual = match text.split_first_chunk::<SECOND_LENGTH>() {
             // A runtime's files leave trailing zeros out.
@@ -110,7 +110,7 @@ pub struct Records {
 
 impl Records {
     /// `text` holds no newline.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, time: Timestamp, output: Output, ends_line: bool, text: &[u8]) {
         if self.encoded.is_empty() {
             self.encoded.reserve(FIRST_CAPACITY);
@@ -123,8 +123,12 @@ impl Records {
         for digits in [nanos / 1_000_000, nanos / 1000, nanos] {
             self.encoded.extend_from_slice(&THREE_DIGITS[digits % 1000]);
         }
-        self.encoded.extend_from_slice(b"Z ");
-        self.encoded.extend_from_slice(output.as_str().as_bytes());
+        // Each copy has a constant length, which spares it a call.
+        match output {
+            Output::Stdout => self.encoded.extend_from_slice(b"Z stdout"),
+            Output::Stderr => self.encoded.extend_from_slice(b"Z stderr"),
+            Output::Unknown => self.encoded.extend_from_slice(b"Z -"),
+        }
         self.encoded.extend_from_slice(if ends_line { b" F " } else { b" P " });
         self.encoded.extend_from_slice(text);
         self.encoded.push(b'\n');

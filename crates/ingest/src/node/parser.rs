@@ -5,6 +5,8 @@ use jiff::Timestamp;
 use logcollection_archive::{FilePosition, Output, StampParser};
 
 const MAX_HEAD_BYTES: usize = 80;
+/// In UTC or with a zone's offset, and with up to two trailing zeros left out.
+const USUAL_STAMP_BYTES: [usize; 6] = [30, 35, 29, 34, 28, 33];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Head {
@@ -55,6 +57,7 @@ impl Parser {
     }
 
     /// `None` once `input` is used up.
+    #[inline(always)]
     pub fn next<'a>(&mut self, input: &mut &'a [u8]) -> Option<Piece<'a>> {
         while !input.is_empty() {
             match self.state {
@@ -62,11 +65,10 @@ impl Parser {
                 State::Damage => drop(self.rest_of_record(input)),
                 State::Head
                     if self.head.is_empty()
-                        && let Some(length) = head_length(&input[..input.len().min(MAX_HEAD_BYTES)]) =>
+                        && let Some((head, length)) = self.usual_head(input) =>
                 {
-                    let head = parse_head(&input[..length], self.position, &mut self.stamps);
                     self.advance(input, length);
-                    return Some(self.begin(head, input));
+                    return Some(self.begin(Some(head), input));
                 }
                 State::Head => {
                     let known = self.head.len();
@@ -86,16 +88,32 @@ impl Parser {
         None
     }
 
+    /// The head of nearly every record, with its length. It is parsed in place.
+    #[inline(always)]
+    fn usual_head(&mut self, input: &[u8]) -> Option<(Head, usize)> {
+        let (length, output) =
+            USUAL_STAMP_BYTES.into_iter().find_map(|length| match input.get(length..)?.first_chunk()? {
+                b" stdout F " => Some((length, Output::Stdout)),
+                b" stderr F " => Some((length, Output::Stderr)),
+                _ => None,
+            })?;
+        let time = self.stamps.parse(&input[..length])?;
+        Some((Head { at: self.position, time, output, ends_line: true }, length + " stdout F ".len()))
+    }
+
+    #[inline(always)]
     fn begin<'a>(&mut self, head: Option<Head>, input: &mut &'a [u8]) -> Piece<'a> {
         self.state = head.map_or(State::Damage, State::Text);
         head.map_or(Piece::Damage, |head| self.text(head, true, input))
     }
 
+    #[inline(always)]
     fn text<'a>(&mut self, head: Head, begins: bool, input: &mut &'a [u8]) -> Piece<'a> {
         let (text, ends) = self.rest_of_record(input);
         Piece::Text { head, begins, text, ends }
     }
 
+    #[inline(always)]
     fn rest_of_record<'a>(&mut self, input: &mut &'a [u8]) -> (&'a [u8], bool) {
         let end = memchr::memchr(b'\n', input);
         let text = &input[..end.unwrap_or(input.len())];
@@ -114,10 +132,6 @@ impl Parser {
 
 /// Up to and with the third space. CRI-O ends a line with a record that has neither that space nor any text.
 fn head_length(bytes: &[u8]) -> Option<usize> {
-    let stamp = memchr::memchr2(b' ', b'\n', bytes)?;
-    if let Some(b" stdout F " | b" stderr F ") = bytes[stamp..].first_chunk() {
-        return Some(stamp + " stdout F ".len());
-    }
     let (_, end) =
         memchr::memchr2_iter(b' ', b'\n', bytes).enumerate().find(|(count, at)| *count == 2 || bytes[*at] == b'\n')?;
     Some(end + usize::from(bytes[end] == b' '))

@@ -1,22 +1,23 @@
-//! Finds many short texts in a line by shift-or, two bytes a step. On log lines this takes a third of the time of the
+//! Finds many short texts in a line by shift-or on pairs of bytes. On log lines this takes a third of the time of the
 //! `aho-corasick` crate's vectorised search, which is slow to start and is misled by so many texts.
 
 /// How many pairs of bytes are compared. The rest of a longer text is checked once they agree.
 const PAIRS: usize = 4;
 /// Texts of one length share two buckets: one for when they start a pair, and one for when they start inside one.
 const BUCKETS: usize = 16;
-/// So many pairs are taken without a branch, and gone through again only if one of them ends a match.
-const BLOCK_PAIRS: usize = 8;
 /// Pairs that differ only in their top two bits share an entry. That quarters the table, and seldom misleads it.
 const ENTRIES: usize = 1 << 14;
+/// What a line is taken to go on with. Zeros would share their entries with `@`.
+const PADDING: u64 = u64::MAX;
 
 #[inline(always)]
-fn entry(pair: [u8; 2]) -> usize {
-    usize::from(u16::from_le_bytes(pair)) % ENTRIES
+fn entry(pair: u16) -> usize {
+    usize::from(pair) % ENTRIES
 }
 
 pub struct Anchors<T> {
-    /// For each pair of bytes and each of its places in a text, a clear bit for each bucket that has it there.
+    /// For each pair of bytes and each of its places in a text, from the last, a clear bit for each bucket that has it
+    /// there.
     table: Box<[u64; ENTRIES]>,
     by_length: [Vec<(&'static [u8], T)>; BUCKETS / 2],
 }
@@ -36,10 +37,10 @@ impl<T> Anchors<T> {
                 Some(&byte) => byte..=byte,
                 None => 0..=u8::MAX,
             };
-            let bit = 1 << (place * BUCKETS + class * 2 + lead);
+            let bit = 1 << ((PAIRS - 1 - place) * BUCKETS + class * 2 + lead);
             for second in allowed(2 * place + 1) {
                 for first in allowed(2 * place) {
-                    self.table[entry([first, second])] &= !bit;
+                    self.table[entry(u16::from_le_bytes([first, second]))] &= !bit;
                 }
             }
         }
@@ -48,50 +49,32 @@ impl<T> Anchors<T> {
 
     /// Calls `found` with the value and the start of each occurrence.
     pub fn find(&self, line: &[u8], mut found: impl FnMut(&T, usize)) {
-        let (pairs, odd) = line.as_chunks::<2>();
-        let (blocks, last_pairs) = pairs.as_chunks::<BLOCK_PAIRS>();
-        let mut state = u64::MAX;
-        for (index, block) in blocks.iter().enumerate() {
-            state = self.search(line, index * BLOCK_PAIRS, block, state, &mut found);
-        }
-        state = self.search(line, pairs.len() - last_pairs.len(), last_pairs, state, &mut found);
-        // A short text at the line's end shows only after as many steps as a long one.
-        let mut end = [[0; 2]; PAIRS];
-        end[0][0] = odd.first().copied().unwrap_or(0);
-        self.search(line, pairs.len(), &end, state, &mut found);
-    }
-
-    /// Takes `pairs`, which are the line's from `first` on, and returns the state after them.
-    #[inline(always)]
-    fn search(
-        &self,
-        line: &[u8],
-        first: usize,
-        pairs: &[[u8; 2]],
-        before: u64,
-        found: &mut impl FnMut(&T, usize),
-    ) -> u64 {
-        let step = |state: u64, pair: &[u8; 2]| (state << BUCKETS) | self.table[entry(*pair)];
-        let buckets = |state: u64| !(state >> ((PAIRS - 1) * BUCKETS)) as u16;
-        let (after, all) = pairs.iter().fold((before, u64::MAX), |(state, all), pair| {
-            let state = step(state, pair);
-            (state, all & state)
-        });
-        if buckets(all) != 0 {
-            let mut state = before;
-            for (index, pair) in pairs.iter().enumerate() {
-                state = step(state, pair);
-                if buckets(state) != 0 {
-                    self.confirm(line, first + index, buckets(state), found);
-                }
+        let (words, rest) = line.as_chunks::<{ 2 * PAIRS }>();
+        // No text starts before the line does.
+        let mut carried = u64::MAX >> BUCKETS;
+        let mut search = |index: usize, word: u64| {
+            let [a, b, c, d] = [0, 16, 32, 48].map(|shift| self.table[entry((word >> shift) as u16)]);
+            let ends = !(carried | a | b << BUCKETS | c << (2 * BUCKETS) | d << (3 * BUCKETS));
+            carried = b >> (3 * BUCKETS) | c >> (2 * BUCKETS) | d >> BUCKETS;
+            if ends != 0 {
+                self.confirm(line, index * PAIRS, ends, &mut found);
             }
+        };
+        for (index, word) in words.iter().enumerate() {
+            search(index, u64::from_le_bytes(*word));
         }
-        after
+        search(words.len(), rest.iter().rfold(PADDING, |word, byte| word << 8 | u64::from(*byte)));
+        // A short text at the line's end shows only after as many pairs as a long one.
+        search(words.len() + 1, PADDING);
     }
 
+    /// `ends` has a bit for each bucket that may end at each pair from `first_pair` on.
     #[cold]
-    fn confirm(&self, line: &[u8], last_pair: usize, buckets: u16, found: &mut impl FnMut(&T, usize)) {
-        for bucket in (0..BUCKETS).filter(|bucket| buckets & (1 << bucket) != 0) {
+    fn confirm(&self, line: &[u8], first_pair: usize, mut ends: u64, found: &mut impl FnMut(&T, usize)) {
+        while ends != 0 {
+            let bit = ends.trailing_zeros() as usize;
+            ends &= ends - 1;
+            let (last_pair, bucket) = (first_pair + bit / BUCKETS, bit % BUCKETS);
             let start = 2 * (last_pair + 1 - PAIRS) + bucket % 2;
             let rest = line.get(start..).unwrap_or_default();
             let present = self.by_length[bucket / 2].iter().filter(|(text, _)| rest.starts_with(text));
