@@ -60,16 +60,15 @@ impl Parser {
     #[inline(always)]
     pub fn next<'a>(&mut self, input: &mut &'a [u8]) -> Option<Piece<'a>> {
         while !input.is_empty() {
+            if !self.is_in_record()
+                && let Some((head, length)) = self.usual_head(input)
+            {
+                self.advance(input, length);
+                return Some(self.begin(Some(head), input));
+            }
             match self.state {
                 State::Text(head) => return Some(self.text(head, false, input)),
                 State::Damage => drop(self.rest_of_record(input)),
-                State::Head
-                    if self.head.is_empty()
-                        && let Some((head, length)) = self.usual_head(input) =>
-                {
-                    self.advance(input, length);
-                    return Some(self.begin(Some(head), input));
-                }
                 State::Head => {
                     let known = self.head.len();
                     let at = FilePosition { byte: self.position.byte - known as u64, ..self.position };
