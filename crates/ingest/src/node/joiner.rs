@@ -179,14 +179,14 @@ impl Joiner {
         // Our times keep their trailing zeros.
         out.reserve(data.len() + data.len() / 16);
         // A cursor is slow to build, so of whole lines in a row only the last gets one.
-        let mut cursor_due = None;
+        let mut cursor_due = false;
         while let Some(piece) = self.parser.as_mut().and_then(|parser| parser.next(&mut data)) {
             match piece {
                 Piece::Damage => self.damage(out),
                 Piece::Text { head, begins, text, ends } => {
                     let ends_line = ends && head.ends_line;
                     if !(begins && ends_line && matches!(self.phase, Phase::Storing)) {
-                        self.set_cursor(cursor_due.take(), out);
+                        self.set_cursor_if(std::mem::take(&mut cursor_due), out);
                     }
                     if begins {
                         self.taking = self.begin_record(head, out);
@@ -196,15 +196,20 @@ impl Joiner {
                         self.last_head = matches!(self.phase, Phase::Storing).then_some(head);
                     }
                     self.served_bytes.1 = if ends_line { 0 } else { self.served_bytes.1 + text.len() as u64 };
-                    if self.taking {
-                        cursor_due = self.take(head, begins, text, ends_line, out).then_some(head);
+                    let is_whole = begins && ends_line && text.len() <= REJOINED_BYTES;
+                    if self.taking && is_whole && self.partial_lines[index_of(head.output)].unstored().is_none() {
+                        out.push_line(head.time, head.output, text);
+                        cursor_due = true;
+                    } else if self.taking {
+                        cursor_due = false;
+                        self.take_piece(head, begins, text, ends_line, out);
                     } else if ends_line && matches!(self.phase, Phase::Skipping) {
                         self.phase = Phase::Storing;
                     }
                 }
             }
         }
-        self.set_cursor(cursor_due, out);
+        self.set_cursor_if(cursor_due, out);
     }
 
     /// When an unfinished line is due to be stored.
@@ -223,7 +228,7 @@ impl Joiner {
         if other && !own && self.partial_lines[index_of(head.output)].unstored().is_some() {
             out.end_open_line(head.time);
         }
-        self.set_cursor((other || own).then_some(head), out);
+        self.set_cursor_if(other || own, out);
     }
 
     /// Nothing more will come. Unfinished lines are stored as they are.
@@ -322,13 +327,8 @@ impl Joiner {
         }
     }
 
-    /// Returns whether that made a record.
-    fn take(&mut self, head: Head, begins: bool, text: &[u8], ends_line: bool, out: &mut BatchBuilder) -> bool {
+    fn take_piece(&mut self, head: Head, begins: bool, text: &[u8], ends_line: bool, out: &mut BatchBuilder) {
         let line = &mut self.partial_lines[index_of(head.output)];
-        if begins && ends_line && line.unstored().is_none() && text.len() <= REJOINED_BYTES {
-            out.push_line(head.time, head.output, text);
-            return true;
-        }
         if begins {
             line.begin_record(head.at);
         }
@@ -336,12 +336,19 @@ impl Joiner {
         if ends_line {
             out.release(line.take(), head.time, head.output, true);
         }
-        stored_front || ends_line
+        if stored_front || ends_line {
+            out.set_cursor(self.cursor(head));
+        }
     }
 
-    /// Puts the cursor at this record, which must be the last one that was begun.
-    fn set_cursor(&self, head: Option<Head>, out: &mut BatchBuilder) {
-        let Some(head) = head else { return };
+    /// Puts the cursor at the present record.
+    fn set_cursor_if(&self, is_due: bool, out: &mut BatchBuilder) {
+        if is_due && let Some(head) = self.last_head {
+            out.set_cursor(self.cursor(head));
+        }
+    }
+
+    fn cursor(&self, head: Head) -> Cursor {
         let index = index_of(head.output);
         let (own, other) = (&self.partial_lines[index], &self.partial_lines[1 - index]);
         let partial = own.unstored().map(|_| self.served_bytes.1.checked_sub(own.unstored_bytes()));
@@ -349,7 +356,7 @@ impl Joiner {
         let spliced = (other.unstored().is_some() && !is_all_stored) || partial == Some(None);
         let [stdout, stderr] = self.partial_lines.each_ref().map(PartialLine::unstored);
         let node = NodeCursor { last: head.at, served: self.served_bytes.0, stdout, stderr, spliced };
-        out.set_cursor(Cursor { partial: partial.flatten().filter(|_| !spliced), node: Some(node), ..self.served });
+        Cursor { partial: partial.flatten().filter(|_| !spliced), node: Some(node), ..self.served }
     }
 
     fn damage(&self, out: &mut BatchBuilder) {
