@@ -1,0 +1,89 @@
+//! Progress bars, which a runtime holds back.
+
+use super::*;
+
+#[tokio::test]
+async fn a_bar_that_the_runtime_holds_back_is_given_the_time_that_its_pieces_take() {
+    let store = Fixture::new();
+    let mut job = Job::new(&store, 1);
+    job.after = StuckAfter::For(Duration::from_secs(60));
+    for piece in 1..4 {
+        assert_eq!(job.pass(5 * MINUTE).await, None);
+        job.print_in("p0", "main", &format!("\r{piece}0%|#  |"));
+    }
+}
+
+#[tokio::test]
+async fn pieces_that_all_have_the_time_of_the_first_are_progress_until_they_stop() {
+    for (after, limit) in [(StuckAfter::For(Duration::from_secs(60)), 6 * MINUTE), (StuckAfter::Auto, 10 * MINUTE)] {
+        let store = Fixture::new();
+        let mut job = Job::new(&store, 1);
+        job.after = after;
+        let draw = |job: &Job| {
+            let mut stream = job.run.stream(&StreamKey::of_container("p0", "main", "main"));
+            (job.now % 120 == 0).then(|| append(&mut stream, &[(120, "\r 5%|#  | 5/100\r 6%|")]));
+        };
+        assert_eq!(job.pass_with(30 * MINUTE, draw).await, None);
+        job.restart_operator();
+        assert_eq!(job.pass_with(30 * MINUTE, draw).await, None);
+        assert_eq!(job.pass(20 * MINUTE).await, Some(limit));
+        assert_eq!(job.words(), format!("pod p0 silent for 20m{DOUBT}"));
+        job.restart_operator();
+        assert_eq!(job.assess().await.unwrap().since, at(HOUR));
+        job.pass_with(2 * MINUTE, draw).await;
+        assert_eq!(job.assess().await, None);
+    }
+}
+
+#[tokio::test]
+async fn a_job_that_is_known_to_draw_bars_is_given_time_for_one_to_show() {
+    let store = Fixture::new();
+    let new_run = |number| Job {
+        after: StuckAfter::For(Duration::from_secs(60)),
+        ..Job::of(&store, store.run("train", number), 1)
+    };
+    let mut first = new_run(1);
+    first.print("p0", "Starting");
+    assert_eq!(first.pass(2 * MINUTE).await, Some(MINUTE));
+    assert_eq!(first.words(), format!("pod p0 silent for 2m{DOUBT}"));
+
+    let mut second = new_run(2);
+    second.print("p0", QUICK_BAR);
+    assert_eq!(second.pass(2 * HOUR).await, Some(HOUR));
+
+    let mut third = new_run(3);
+    third.print("p0", QUICK_BAR);
+    third.train(2 * MINUTE).await;
+    assert_eq!(third.pass(2 * MINUTE).await, Some(MINUTE));
+    assert_eq!(third.words(), format!("pod p0 silent for 2m, at step 4{DOUBT}"));
+
+    let mut good = new_run(4);
+    good.print("p0", QUICK_BAR);
+    assert_eq!(good.pass(10 * MINUTE).await, None);
+    good.print("p0", "\r 1%|   | 1/99\r100%|###| 99/99");
+    assert_eq!(good.assess().await, None);
+    good.succeed().await;
+    let mut next = new_run(5);
+    next.print("p0", "Starting");
+    assert_eq!(next.pass(HOUR).await, Some(30 * MINUTE));
+}
+
+#[tokio::test]
+async fn a_bar_in_an_init_container_that_was_never_seen_running_is_remembered() {
+    let store = Fixture::new();
+    let mut job = impatient(&store);
+    job.start("p0", rank(0), &["main"]);
+    let (pod, pod_uid, container) = ("p0".into(), "p0".into(), "pull".into());
+    let (key, facts) = (
+        StreamKey::of_container("p0", "pull", "pull"),
+        StreamFacts { pod, pod_uid, container, ..StreamFacts::default() },
+    );
+    job.run.record(Fact::Stream { key: key.clone(), value: Some(Arc::new(facts)) });
+    write(job.run.stream(&key), &[(0, &format!("{QUICK_BAR}\n"))]);
+    let init = json!({"name": "pull", "state": {"terminated": {"exitCode": 0, "finishedAt": at(0)}}});
+    let status =
+        json!({"phase": "Running", "initContainerStatuses": [init], "containerStatuses": [running("main", 0)]});
+    job.set("p0", rank(0), status);
+    job.print("p0", "Starting");
+    assert_eq!(job.pass(2 * HOUR).await, Some(HOUR));
+}
