@@ -16,6 +16,8 @@ use crate::{ObjectKind, Placement, Pod, PodRecord, Sighting, Workload};
 const NAME: &str = "workload.codeflare.dev/appwrapper";
 /// Only a pod's success wakes its controller, which otherwise looks this often.
 const LOOKS_EVERY: Duration = Duration::from_secs(60);
+/// How long its controller goes on trying to create a component by default, while the others already run.
+const CREATES_WITHIN: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
 pub(super) struct AppWrappers;
@@ -57,8 +59,11 @@ impl Kind for AppWrappers {
             sets.map(|set| set["replicas"].count().unwrap_or(1)).fold(0, u32::saturating_add)
         };
         let expected = pods_of(&status["componentStatus"]).max(pods_of(&object["spec"]["components"]));
+        let is_resuming = status["phase"] == "Resuming";
         let wrapper = Wrapper {
-            expected_pods: Some(expected).filter(|expected| *expected > 0 && status["phase"] == "Running"),
+            expected_pods: Some(expected)
+                .filter(|expected| *expected > 0 && (is_resuming || status["phase"] == "Running")),
+            patience: if is_resuming { CREATES_WITHIN } else { Duration::ZERO },
             claims_health: status["phase"] == "Running" && condition(object, "Unhealthy", "False").is_some(),
             wraps_other_kind: !components.iter().all(|component| is_listed(component.kind())),
             components,
@@ -88,8 +93,9 @@ fn component(component: &Value) -> Option<Workload> {
 struct Wrapper {
     components: Vec<Workload>,
     wraps_other_kind: bool,
-    /// Only while it runs.
+    /// Only while it starts or runs.
     expected_pods: Option<u32>,
+    patience: Duration,
     /// It runs and has noticed no failure. Once it has, it waits for as long as its controller's settings say.
     claims_health: bool,
     /// Suspensions and moves off an unhealthy node are not counted.
@@ -141,7 +147,8 @@ impl Controller for Wrapper {
             return Some(Ending { patience: LOOKS_EVERY, ..ending });
         }
         let is_done = current.len() >= self.expected_pods? as usize && current.iter().all(|it| it.stays_succeeded());
-        Ending::by_pods("every pod that it expects has succeeded", current).filter(|_| is_done)
+        let ending = Ending::by_pods("every pod that it expects has succeeded", current).filter(|_| is_done)?;
+        Some(Ending { patience: self.patience, ..ending })
     }
 
     /// It reads the failure of these two kinds only, and then resets or fails with no grace period.

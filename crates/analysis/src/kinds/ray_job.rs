@@ -51,6 +51,10 @@ impl Kind for RayJobs {
         let submitters = &object["spec"]["submitterPodTemplate"]["spec"]["containers"];
         let job = RayJob {
             is_running: status["jobDeploymentStatus"] == "Running",
+            is_starting_over: matches!(
+                status["jobDeploymentStatus"].text(),
+                Some("Retrying" | "Suspending" | "Suspended")
+            ),
             started: status["startTime"].time(),
             work_has_ended: matches!(status["jobStatus"].text(), Some("SUCCEEDED" | "FAILED" | "STOPPED")),
             work_ended: status["rayJobInfo"]["endTime"].time().or(status["endTime"].time()),
@@ -70,6 +74,8 @@ impl Kind for RayJobs {
 #[derive(Debug)]
 struct RayJob {
     is_running: bool,
+    /// Its status and its pods may still be those of a try that it has given up.
+    is_starting_over: bool,
     started: Option<Timestamp>,
     work_has_ended: bool,
     work_ended: Option<Timestamp>,
@@ -120,6 +126,20 @@ impl RayJob {
         };
         by_order.chain(is_current.then_some(self.attempt)).max().unwrap_or(0)
     }
+
+    /// The pod in which this try's submitter has ended for good, and whether it succeeded.
+    fn ended_submitter<'a>(&self, pods: &[&'a PodRecord]) -> Option<(&'a PodRecord, bool)> {
+        let current = || pods.iter().copied().filter(|record| record.pod.created >= self.started);
+        // One that has a Job is retried by that, so only the Job tells of its failure.
+        let of_job = current().filter(|record| is_submitter(&record.pod)).max_by_key(|record| record.age_order());
+        let of_job = of_job.filter(|record| self.submitter_waits && record.stays_succeeded());
+        // One in the head may end before the workers are ready, and KubeRay looks at it only then.
+        let in_head = current().filter(|record| self.is_running && !record.is_leaving()).find_map(|record| {
+            let sidecar = record.pod.containers.iter().find(|container| is_ray_submitter(record, container))?;
+            Some((record, sidecar.termination()?.exit_code == 0))
+        });
+        in_head.or(of_job.map(|record| (record, true)))
+    }
 }
 
 impl Controller for RayJob {
@@ -139,32 +159,26 @@ impl Controller for RayJob {
     }
 
     fn ending<'a>(&self, pods: &[&'a PodRecord]) -> Option<Ending<'a>> {
-        if !self.is_running {
+        if self.is_starting_over {
             return None;
         }
-        let submitters = pods.iter().copied().filter(|it| is_submitter(&it.pod) && it.pod.created >= self.started);
-        let submitter = submitters.max_by_key(|record| record.age_order()).filter(|record| record.stays_succeeded());
+        let submitter = self.ended_submitter(pods);
         if self.work_has_ended {
-            let ending = Ending::counted("its status says that the Ray job has ended", submitter.as_slice());
+            let fact = "its status says that the Ray job has ended";
+            let ending = Ending::by_pods(fact, submitter.map(|(pod, _)| pod)).unwrap_or(Ending::stated(fact, None));
             return Some(Ending { time: ending.time.max(self.work_ended), patience: SUBMITTER_GRACE, ..ending });
         }
-        let in_head =
-            pods.iter().copied().filter(|it| it.pod.created >= self.started && !it.is_leaving()).find_map(|it| {
-                let sidecar = it.pod.containers.iter().find(|container| is_ray_submitter(it, container))?;
-                Some((it, sidecar.termination()?.exit_code))
-            });
-        if let Some((head, _)) = in_head.filter(|(_, code)| *code != 0) {
-            return Ending::by_pods("its submitter has failed", [head]);
-        }
-        let submitter = submitter.filter(|_| self.submitter_waits).or(in_head.map(|(head, _)| head));
         // A submitter also exits 0 when it loses the log that it follows, so the work may go on.
-        let ending = Ending::by_pods("its submitter has succeeded", submitter)?;
-        Some(Ending { severity: Severity::Warning, ..ending })
+        let (pod, fact, severity) = match submitter? {
+            (pod, true) => (pod, "its submitter has succeeded", Severity::Warning),
+            (pod, false) => (pod, "its submitter has failed", Severity::Error),
+        };
+        Some(Ending { severity, ..Ending::by_pods(fact, [pod])? })
     }
 
     fn ending_by_part(&self, part: &Workload) -> Option<Ending<'static>> {
         let is_submitter = part.kind().is("batch", "Job") && part.created >= self.started;
-        (self.is_running && is_submitter && part.outcome == Outcome::Failed)
+        (!self.is_starting_over && is_submitter && part.outcome == Outcome::Failed)
             .then(|| Ending::stated("the Job of its submitter has failed", part.ended))
     }
 

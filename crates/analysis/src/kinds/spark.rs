@@ -108,7 +108,7 @@ impl Controller for Application {
     fn ending<'a>(&self, pods: &[&'a PodRecord]) -> Option<Ending<'a>> {
         let is_final = |succeeded| if succeeded { !self.reruns_success } else { !self.reruns_failure };
         let driver = pods.iter().copied().find(|record| {
-            let is_latest = record.pod.label(SUBMISSION) == self.submission.as_deref();
+            let is_latest = self.state.is_empty() || record.pod.label(SUBMISSION) == self.submission.as_deref();
             record.pod.label(ROLE) == Some("driver") && is_latest && !record.is_leaving()
         });
         match self.state.as_str() {
@@ -116,7 +116,8 @@ impl Controller for Application {
                 let ending = Ending::counted("its status says that its driver has ended", driver.as_slice());
                 Some(Ending { time: ending.time.max(self.ended), ..ending })
             }
-            "SUBMITTED" | "RUNNING" | "UNKNOWN" => {
+            // A new application has no state, and keeps none if its submission cannot be recorded.
+            "" | "SUBMITTED" | "RUNNING" | "UNKNOWN" => {
                 let pod = &driver?.pod;
                 // The operator goes by the driver's container, so a sidecar does not hold it up.
                 let exit = pod.container(MAIN_CONTAINERS[0]).and_then(|main| main.termination());

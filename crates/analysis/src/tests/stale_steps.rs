@@ -104,10 +104,22 @@ fn a_workflow_with_nothing_left_to_wait_for() {
         "wf=DAG/Running wf.a=Pod/Succeeded wf.b=Skipped/Omitted",
         "wf=Retry/Running wf(0)=Pod/Failed wf(1)=Pod/Succeeded",
     ] {
-        let mut run = Run::of(&tree(nodes), []);
-        assert_eq!(run.reasons(9 + GRACE), NONE, "{nodes}");
-        assert_eq!(run.reasons(10 + GRACE), [WorkloadActiveButFinished], "{nodes}");
+        for phase in [json!("Running"), json!("Pending"), json!(""), Value::Null] {
+            let mut run = Run::of(&merged(tree(nodes), json!({"status": {"phase": phase}})), []);
+            assert_eq!(run.reasons(9 + GRACE), NONE, "{phase} {nodes}");
+            assert_eq!(run.reasons(10 + GRACE), [WorkloadActiveButFinished], "{phase} {nodes}");
+        }
     }
+}
+
+#[test]
+fn a_workflow_that_says_that_it_is_postponed_though_it_has_run() {
+    let postponed = |nodes| merged(tree(nodes), json!({"status": {"phase": "Pending", "message": "postponed"}}));
+    assert_eq!(Run::of(&postponed("wf=Pod/Succeeded"), []).reasons(LATE), [WorkloadActiveButFinished]);
+    assert_eq!(Run::of(&postponed(""), [done()]).reasons(LATE), [WorkloadActiveButFinished]);
+    let working = pod("Running", "wait=running main=running").in_workflow("wf[0].other").named("other", "other");
+    Run::of(&postponed(""), [done(), working]).assert_clean("a pod still works");
+    Run::of(&tree(""), [done()]).assert_clean("an excerpt may leave the nodes out");
 }
 
 #[test]
@@ -133,7 +145,10 @@ fn a_workflow_that_waits_for_something_raises_nothing() {
         merged(tree("wf=Pod/Succeeded"), json!({"spec": {"onExit": "notify"}})),
         between(json!({"spec": {"suspend": true}})),
         between(json!({"spec": {"parallelism": 0}})),
-        between(json!({"status": {"phase": "Pending"}})),
+        between(json!({"status": {"phase": "Pending", "message": "Waiting for a PVC to be created. exceeded quota"}})),
+        merged(tree("wf=Skipped/Skipped"), json!({"status": {"phase": "Pending"}})),
+        merged(tree("wf=Steps/Pending wf[0].a=Skipped/Skipped"), json!({"status": {"phase": null}})),
+        merged(tree(""), json!({"status": {"phase": "Pending"}})),
         between(json!({"status": {"synchronization": {"mutex": {"waiting": [{"mutex": "ml/Mutex/gpu"}]}}}})),
         between(json!({"status": {"nodes": {"wf": {"synchronizationStatus": {"waiting": "ml/Mutex/gpu"}}}}})),
         between(json!({"status": {"nodes": {"wf[0].a": {"daemoned": true}}}})),

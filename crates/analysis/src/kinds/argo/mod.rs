@@ -75,6 +75,7 @@ impl Kind for Workflows {
             started: status["startedAt"].time(),
             pod_name_format: object["metadata"]["annotations"][POD_NAME_FORMAT].text().map(str::to_owned),
             ids_by_name: nodes.iter().map(|(id, node)| (node_name::split_items(&node.name).0, id.clone())).collect(),
+            has_yet_to_start: status["phase"] == "Pending" && nodes.is_empty(),
             nodes,
             standstill,
             finished: status["finishedAt"].time(),
@@ -93,6 +94,8 @@ struct Workflow {
     pod_name_format: Option<String>,
     nodes: BTreeMap<String, Node>,
     standstill: Option<Standstill>,
+    /// It is `Pending` and lists no step, so it should have no pod.
+    has_yet_to_start: bool,
     /// `argo retry` removes it.
     finished: Option<Timestamp>,
     is_shut_down: bool,
@@ -250,7 +253,11 @@ impl Controller for Workflow {
     }
 
     fn ending<'a>(&self, pods: &[&'a PodRecord]) -> Option<Ending<'a>> {
-        self.standstill.as_ref().and_then(|it| it.ending(pods)).or(Ending::by_completion_time(self.finished))
+        let has_ended = |record: &&PodRecord| record.pod.phase.is_finished() && !record.is_leaving();
+        let unlisted = (self.has_yet_to_start && pods.iter().all(has_ended))
+            .then(|| Ending::by_pods("its pods have ended while its status lists no step", pods.iter().copied()));
+        let standstill = self.standstill.as_ref().and_then(|it| it.ending(pods));
+        standstill.or(unlisted.flatten()).or(Ending::by_completion_time(self.finished))
     }
 
     fn review(&self, workload: &Workload, pods: &[&PodRecord], collector: &mut FindingCollector) {

@@ -1,4 +1,4 @@
-//! Tells when a running Workflow has nothing left to wait for.
+//! Tells when an active Workflow has nothing left to wait for.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -29,7 +29,12 @@ impl Standstill {
         let awaits_lock =
             status["synchronization"].entries().any(|(_, locks)| locks["waiting"].items().next().is_some());
         let is_held = specs.iter().any(|spec| spec["parallelism"] == 0 || spec["suspend"] == true);
-        if status["phase"] != "Running" || awaits_lock || is_held {
+        let all_ended = nodes.values().all(RawNode::has_ended);
+        // A resubmitted Workflow may be queued with `Skipped` copies of nodes, and a retried one may wait for a volume.
+        let has_run = nodes.values().any(|node| node.has_ended() && node.kind != "Skipped");
+        let is_queued =
+            status["phase"] != "Running" && (!has_run || (!all_ended && status["message"].text().is_some()));
+        if is_queued || awaits_lock || is_held {
             return None;
         }
         let by_name: HashMap<_, _> = nodes.values().map(|node| (node.name.as_str(), node)).collect();
@@ -53,7 +58,7 @@ impl Standstill {
         let is_still = nodes.values().any(RawNode::has_ended)
             && nodes.values().all(|node| !node.daemoned && (node.has_ended() || only_groups(node)));
         (is_still && !owes_exit_handler).then(|| Self {
-            all_ended: nodes.values().all(RawNode::has_ended),
+            all_ended,
             since: nodes
                 .values()
                 .map(|node| node.finished.max(node.started))

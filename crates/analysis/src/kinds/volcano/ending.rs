@@ -35,7 +35,7 @@ impl Ends {
     /// A job that is aborted or restarting is not on its way to an end.
     pub fn of(object: &Value) -> Option<Self> {
         let (spec, status) = (&object["spec"], &object["status"]);
-        let phase = status["state"]["phase"].text()?;
+        let phase = status["state"]["phase"].text().unwrap_or("Pending");
         let is_winding_up = matches!(phase, "Completing" | "Terminating");
         let tasks = |event| {
             let tasks = spec["tasks"].items().filter(|task| ends_on(event, task, spec));

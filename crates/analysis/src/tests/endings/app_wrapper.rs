@@ -7,6 +7,8 @@ fn an_app_wrapper() {
     let labels = json!({"metadata": {"labels": {"workload.codeflare.dev/appwrapper": "aw"}}});
     let pod = |uid, state| pod_in("main", state).in_job(uid, None).with(labels.clone());
     stale(&wrapper("Running"), &[pod("a", "0"), pod("b", "0")]);
+    stale(&wrapper("Resuming"), &[pod("a", "0"), pod("b", "0")]);
+    assert_eq!(reasons(&wrapper("Resuming"), &[pod("a", "0"), pod("b", "0")], 10 + GRACE + 59), NONE);
     sound(&wrapper("Running"), &[pod("a", "0")]);
     sound(&wrapper("Running"), &[pod("a", "0"), pod("b", "1")]);
     sound(&wrapper("Resetting"), &[pod("a", "0"), pod("b", "0")]);

@@ -16,7 +16,13 @@ fn a_ray_job() {
     sound(&job("Running", "RUNNING"), &submitter("1"));
     sound(&spec(&job("Running", "RUNNING"), custom), &submitter("0"));
     sound(&status(&job("Running", "RUNNING"), json!({"startTime": at(50)})), &submitter("0"));
-    sound(&job("Retrying", "FAILED"), &[]);
+    stale(&job("Initializing", ""), &submitter("0"));
+    stale(&job("Initializing", "SUCCEEDED"), &[]);
+    sound(&job("Initializing", ""), &[]);
+    sound(&job("Waiting", ""), &[]);
+    for deployment in ["Retrying", "Suspending", "Suspended"] {
+        sound(&job(deployment, "FAILED"), &submitter("0"));
+    }
 }
 
 #[test]
@@ -33,6 +39,8 @@ fn a_ray_job_ends_with_its_submitter_wherever_that_runs() {
     for (state, expected) in [("1", 1), ("0", 1), ("running", 0)] {
         let head = pod("Running", &format!("ray=running ray-job-submitter={state}"))
             .under(&cluster, json!({"ray.io/cluster": "lab", "ray.io/node-type": "head"}));
-        assert_eq!(check(&[job.clone(), cluster.clone(), head.0], at(LATE)).unwrap().len(), expected, "{state}");
+        let found = |job: &Value| check(&[job.clone(), cluster.clone(), head.0.clone()], at(LATE)).unwrap().len();
+        assert_eq!(found(&job), expected, "{state}");
+        assert_eq!(found(&status(&job, json!({"jobDeploymentStatus": "Initializing"}))), 0, "{state}");
     }
 }

@@ -18,6 +18,9 @@ fn a_spark_application() {
     };
     stale(&running, &pod("driver", "a", "1"));
     stale(&app("SUBMITTED", "OnFailure"), &pod("driver", "a", "0"));
+    stale(&status(&app("", "Never"), json!({"submissionID": null})), &pod("driver", "a", "0"));
+    sound(&app("", "Never"), &[]);
+    sound(&app("PENDING_RERUN", "Never"), &pod("driver", "a", "0"));
     stale(&app("SUCCEEDING", "Never"), &[]);
     stale(&status(&app("FAILING", "OnFailure"), json!({"executionAttempts": 2})), &[]);
     let no_retries = json!({"restartPolicy": {"onFailureRetries": null}});

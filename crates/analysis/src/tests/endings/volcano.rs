@@ -14,6 +14,7 @@ fn a_volcano_job() {
     let running = job("Running", json!({}));
     stale(&running, &pods(&["0", "1"]));
     stale(&job("Pending", json!({})), &pods(&["0", "0"]));
+    stale(&job("", json!({})), &pods(&["0", "0"]));
     stale(&status(&running, json!({"succeeded": 2})), &[]);
     stale(&job("Running", json!({"minSuccess": 1})), &pods(&["0", "running"]));
     stale(&job("Running", on("PodFailed", "TerminateJob")), &pods(&["1", "running"]));
