@@ -1,15 +1,25 @@
 //! What failed first in a run, by the pods' statuses alone.
 
 use jiff::Timestamp;
-use logcollection_api::FirstFailure;
+use logcollection_api::{FailureClass, FirstFailure};
 
-use crate::{PodPhase, PodRecord};
+use crate::{PodPhase, PodRecord, Stall, is_deadline, is_refusal};
 
 /// The earliest failure that was not a deliberate stop, whether or not a retry made up for it.
 pub fn first_failure(pods: &[&PodRecord]) -> Option<FirstFailure> {
     let candidates = pods.iter().flat_map(|record| candidates(record));
     let first = candidates.min_by(|a, b| a.order().cmp(&b.order()))?;
     Some(first.failure)
+}
+
+/// The class of a failed run in which no container is known to have failed. `failure` is what its status says.
+pub fn class_without_failure(stall: Option<&Stall>, failure: Option<&str>) -> FailureClass {
+    match stall {
+        Some(stall) if stall.is_about_output() => FailureClass::Hang,
+        Some(_) => FailureClass::Infrastructure,
+        None if failure.is_some_and(|it| is_deadline(it) || is_refusal(it)) => FailureClass::Infrastructure,
+        None => FailureClass::Unknown,
+    }
 }
 
 struct Candidate {

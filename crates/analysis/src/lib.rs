@@ -8,6 +8,7 @@
 mod check;
 mod children;
 mod claim;
+mod deadline;
 mod duties;
 mod ending;
 mod exits;
@@ -34,9 +35,10 @@ mod workload;
 
 pub use check::{CheckError, CheckReport, Checked, Checker, is_checked};
 pub use children::{Child, Conclusion, Creation, Link, Miss, Origin, Report, Search, conclude};
+pub use deadline::is_deadline;
 pub use exits::Exit;
 pub use finding::Finding;
-pub use first_failure::first_failure;
+pub use first_failure::{class_without_failure, first_failure};
 pub use interruption::Interruption;
 pub use lineage::{Listing, Objects};
 pub use object_kind::ObjectKind;

@@ -30,6 +30,9 @@ pub struct Placement {
     /// A Ray head or worker: its main container has Ray's log folder.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub runs_ray: bool,
+    /// The ID of the Ray job that runs on this head, if no submitter prints its output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ray_job: Option<String>,
 }
 
 impl Placement {

@@ -36,6 +36,9 @@ pub struct PodRecord {
     /// Its job has ended and left it running with nothing to do. Its logs are still read, but nothing waits for them.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub idle: bool,
+    /// The start of the silence that it is stuck in, or was when it ended. The run keeps only its latest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub silent_since: Option<Timestamp>,
 }
 
 impl PodRecord {

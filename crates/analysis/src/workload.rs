@@ -14,7 +14,7 @@ use crate::ending::Ending;
 use crate::json::{Lenient, condition, true_condition};
 use crate::kinds::is_server;
 use crate::pod::bounded;
-use crate::{JobPods, ObjectKind, Owner, Placement, Pod, PodPhase, PodRecord, Refusal, Series};
+use crate::{JobPods, ObjectKind, Owner, Placement, Pod, PodPhase, PodRecord, Refusal, Series, is_deadline};
 
 #[derive(Clone, Debug)]
 pub struct Workload {
@@ -82,7 +82,10 @@ impl Workload {
             created: metadata["creationTimestamp"].time(),
             outcome: state.outcome,
             ended: state.ended.filter(|_| matches!(state.outcome, Outcome::Succeeded | Outcome::Failed)),
-            failure: if state.outcome == Outcome::Failed { stated_failure(object) } else { Vec::new() },
+            failure: match state.outcome {
+                Outcome::Failed => with_deadline(stated_failure(object), state.controller.missed_deadline()),
+                _ => Vec::new(),
+            },
             unavailable: state.unavailable,
             suspended: object["spec"]["suspend"] == true
                 || object["spec"]["runPolicy"]["suspend"] == true
@@ -105,6 +108,13 @@ impl Workload {
     /// What its status says of a pod that cannot be made. The message is not masked.
     pub fn refusal(&self) -> Option<&Refusal> {
         self.controller.refusal()
+    }
+
+    /// Its `failure`, and the deadline of one of the `parts` that run it, of which its own status says nothing.
+    pub fn failure_among(&self, parts: &[Arc<Self>]) -> Vec<String> {
+        let failed = parts.iter().filter(|part| part.outcome == Outcome::Failed && self.outcome == Outcome::Failed);
+        let of_parts = failed.map(|part| part.failure.join(": "));
+        of_parts.fold(self.failure.clone(), |failure, of_part| with_deadline(failure, Some(&of_part)))
     }
 
     pub fn kind(&self) -> &ObjectKind {
@@ -289,6 +299,11 @@ pub(crate) trait Controller: Debug + Send + Sync {
         None
     }
 
+    /// The message of the step that failed last, if a deadline ended that.
+    fn missed_deadline(&self) -> Option<&str> {
+        None
+    }
+
     /// A message for each template whose sidecars never run.
     fn ignored_sidecars(&self) -> &[String] {
         &[]
@@ -319,6 +334,14 @@ pub fn is_deliberate_stop(failure: &str) -> bool {
     let is_cancelled =
         matches!(failure.split(':').next(), Some("Cancelled" | "PipelineRunCancelled" | "TaskRunCancelled"));
     failure.contains("Stopped with strategy") || (is_cancelled && !failure.contains("has timed out"))
+}
+
+fn with_deadline(mut failure: Vec<String>, of_part: Option<&str>) -> Vec<String> {
+    let own = failure.join(": ");
+    if !is_deadline(&own) && !is_deliberate_stop(&own) {
+        failure.extend(of_part.filter(|it| is_deadline(it)).map(String::from));
+    }
+    failure
 }
 
 fn stated_failure(object: &Value) -> Vec<String> {

@@ -117,7 +117,8 @@ impl<'a> ContainerEvidence<'a> {
 
     pub fn faults(&self) -> Vec<Fault<'a>> {
         if let Some(status_failure) = &self.unit.status_failure {
-            return vec![self.of_status(status_failure)];
+            let earlier = status_failure.cause.is(&causes::DEADLINE).then(|| self.error_before_hang()).flatten();
+            return vec![earlier.unwrap_or_else(|| self.of_status(status_failure))];
         }
         let mut faults = Vec::from_iter(self.deaths().into_iter().map(|(rank, death)| self.of_death(death, rank)));
         // In a container of one rank, marked and unmarked lines are one process's.
@@ -135,6 +136,16 @@ impl<'a> ContainerEvidence<'a> {
             faults.extend(self.of_exit());
         }
         faults
+    }
+
+    /// An error after which the process neither ended nor went on, and that came too early to be its answer to a kill.
+    fn error_before_hang(&self) -> Option<Fault<'a>> {
+        let end = self.end()?;
+        let is_early = |death: &Death| end.duration_since(death.error.time) > LONGEST_DYING;
+        let (rank, death) =
+            self.deaths().into_iter().find(|(_, it)| it.error.cause.role != Role::Stop && is_early(it))?;
+        let doubt = Some("It made no progress after this error, until its deadline ended it.");
+        Some(self.of_death(Death { doubt, ..death }, rank))
     }
 
     /// The errors of a process that neither its exit nor the rest of the job shows it to have outlived.

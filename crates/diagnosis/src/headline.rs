@@ -49,7 +49,9 @@ impl Headline {
             (Some(message), _) if failure.class == FailureClass::Application => message,
             (Some(message), _) if message.ends_with(" ...") => format!("{message} ({hedge}{})", failure.description),
             (Some(message), _) => format!("{} ({hedge}{})", message.trim_end_matches('.'), failure.description),
-            (None, _) if failure.class == FailureClass::Hang => format!("a rank {}", failure.description),
+            (None, _) if failure.class == FailureClass::Hang && !failure.is_mere_stop() => {
+                format!("a rank {}", failure.description)
+            }
             (None, _) => failure.description.clone(),
         };
         let subject = failure.subject();

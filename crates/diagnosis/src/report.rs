@@ -7,6 +7,8 @@ use logcollection_api::FailureClass;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::causes::{DEADLINE, SILENT, TERMINATED};
+
 /// One try of a job or a step. A restart in place is a try of its own.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -108,6 +110,16 @@ impl Failure {
     /// What `pod` names: a pod, or a log that was read from a file.
     pub fn noun(&self) -> &'static str {
         if self.pod_uid.starts_with(crate::files::UID_PREFIX) { "log" } else { "pod" }
+    }
+
+    /// Whether it was only told to stop, as at a deadline, and shows no fault of its own or of its node.
+    pub fn is_mere_stop(&self) -> bool {
+        [DEADLINE, TERMINATED].iter().any(|cause| cause.name == self.cause)
+    }
+
+    /// The stop only ended a hang. The cause still says how it was stopped.
+    pub fn blame_hang(&mut self) {
+        (self.class, self.advice) = (SILENT.class, Some(SILENT.advice().into()));
     }
 
     /// Such as `rank 3 in pod train-1`.

@@ -2,7 +2,9 @@
 
 use jiff::SignedDuration;
 
-use crate::causes::{self, CONFIG_MISSING, Cause, EVICTED, IMAGE_PULL, NODE_LOST, PREEMPTED, PROBE_FAILED, UNKNOWN};
+use crate::causes::{
+    self, CONFIG_MISSING, Cause, DEADLINE, EVICTED, IMAGE_PULL, NODE_LOST, PREEMPTED, PROBE_FAILED, UNKNOWN,
+};
 use crate::tries::{ContainerRun, StatusFailure};
 use logcollection_analysis::{ContainerState, Pod, PodEvent, PodPhase, PodRecord};
 
@@ -55,6 +57,9 @@ fn on_container(unit: &ContainerRun, is_last: bool) -> Option<StatusFailure> {
         if let Some(cause) = causes::of_reason(reason) {
             return Some(stated(cause, &subject, reason, exit.message.as_ref()));
         }
+        if exit.is_step_timeout() {
+            return Some(stated(DEADLINE, &subject, "TimeoutExceeded", None));
+        }
         // containerd makes this exit up for a container that it finds gone when it starts.
         if (exit.exit_code, reason) == (255, "Unknown") {
             let evidence = "its runtime found it gone after a restart, as when a node is rebooted";
@@ -102,6 +107,9 @@ fn on_pod(record: &PodRecord, main: &ContainerRun) -> Option<StatusFailure> {
         let time = not_ready.filter(|_| cause.is(&NODE_LOST)).and_then(|lost| lost.time);
         let time = time.or(event(reason).and_then(|event| event.time));
         return Some(StatusFailure { time, ..stated(cause, "Pod", reason, pod.message.as_ref()) });
+    }
+    if main.failed && record.was_stopped_by_executor() {
+        return Some(StatusFailure { reason: None, ..stated(DEADLINE, "Argo", "Step exceeded its deadline", None) });
     }
     // Volcano's word is `Evict`.
     if let Some(event) = event("Evicted").or(event("Evict")) {

@@ -1,6 +1,7 @@
 //! How a run ended, or what it is stuck on. None of it is a log's text.
 
 use jiff::Timestamp;
+use logcollection_analysis::class_without_failure;
 use logcollection_api::{FailureClass, Outcome, StreamState};
 use logcollection_archive::RunSummary;
 
@@ -27,7 +28,12 @@ impl Verdict {
         match (info.outcome, info.notice.as_ref().map(|notice| notice.class)) {
             (Outcome::Failed, Some(None)) if !info.released => None,
             (Outcome::Failed, Some(Some(noticed))) => Some(Self::Failed(found.unwrap_or(noticed))),
-            (Outcome::Failed, _) => is_read.then_some(Self::Failed(found.unwrap_or(FailureClass::Unknown))),
+            (Outcome::Failed, _) if run.first_failure.is_some() => {
+                is_read.then(|| Self::Failed(found.unwrap_or_default()))
+            }
+            (Outcome::Failed, _) => {
+                is_read.then(|| Self::Failed(class_without_failure(info.stuck.as_deref(), info.failure.as_deref())))
+            }
             _ => is_read.then_some(Self::Ended),
         }
     }

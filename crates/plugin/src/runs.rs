@@ -48,7 +48,7 @@ pub struct RunChoice {
     /// Only runs whose workload's labels match, such as team=vision
     #[arg(short = 'l', long = "selector", value_name = "SELECTOR")]
     labels: Option<String>,
-    /// Only runs whose first failure is of this class
+    /// Only runs whose failure is of this class
     #[arg(long, ignore_case = true, value_parser = class_parser())]
     class: Option<FailureClass>,
     /// Only runs that had a pod on this node
@@ -98,7 +98,7 @@ pub async fn run(resolver: &Resolver, args: Args, console: &mut Console<'_>) -> 
         Column::new("ATTEMPTS", |row| row.attempts.to_string()),
         Column::optional("GAPS", |row: &RunRow| cell(Some(row.totals.gaps).filter(|gaps| *gaps > 0))),
         Column::optional("STUCK", |row: &RunRow| cell(row.stuck.as_ref().map(|stuck| stuck.reason))),
-        Column::optional("CLASS", |row| of_failure(row, |failure| failure.class)),
+        Column::optional("CLASS", |row: &RunRow| cell(row.class)),
         Column::optional("CAUSE", |row| of_failure(row, |failure| failure.cause.clone())),
         Column::optional("FAILED-ON", |row| of_failure(row, |failure| failure.node.clone())),
         Column::wide("FIRST-FAILURE", |row| of_failure(row, |failure| Some(failure.pod.clone()))),

@@ -8,6 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use logcollection_api::Outcome;
 use logcollection_archive::{Archive, CollectionId, RunFilter, RunSummary};
 
+use crate::rows::class_of;
 use crate::service::list_runs;
 use crate::{Listing, Problem, RunName, RunQuery, RunRow, labels};
 
@@ -69,16 +70,13 @@ async fn named(
 
 /// The conditions that a summary always decides.
 fn meets(query: &RunQuery, run: &RunSummary) -> bool {
-    let class = run.first_failure.as_ref().map(|failure| failure.class.unwrap_or_default());
-    let class = class.or(run.info.notice.as_ref().and_then(|notice| notice.class));
-    let class = class.or((run.info.outcome == Outcome::Failed).then(Default::default));
     let (has_failed, is_stuck) = (run.info.outcome == Outcome::Failed, run.info.stall().is_some());
     (!(query.failed || query.stuck) || (query.failed && has_failed) || (query.stuck && is_stuck))
         && (!query.succeeded || run.info.outcome == Outcome::Succeeded)
         && (!query.active || run.info.outcome == Outcome::Active)
         && (!query.with_failure || run.first_failure.is_some())
         && query.words.as_ref().is_none_or(|words| has_words(run, words))
-        && query.class.is_none_or(|wanted| class == Some(wanted))
+        && query.class.is_none_or(|wanted| class_of(run) == Some(wanted))
         && query.series.as_ref().is_none_or(|series| run.info.series().as_str() == series)
         && query.since_time.is_none_or(|since| last_activity(run).is_none_or(|last| last >= since))
         && query.until_time.is_none_or(|until| run.info.created.is_none_or(|created| created < until))
@@ -89,10 +87,8 @@ fn has_words(run: &RunSummary, words: &str) -> bool {
     let own = [&run.id.collection.namespace, &info.name, &info.kind, series.as_str(), info.outcome.as_str()];
     let more = info.stall().map(|_| "stuck").into_iter().chain(run.jobs.iter().map(|job| &**job));
     let text = Vec::from_iter(own.into_iter().chain(more)).join(" ").to_lowercase();
-    let causes = run
-        .first_failure
-        .iter()
-        .flat_map(|it| [it.cause.as_deref(), it.reason.as_deref(), it.class.map(|class| class.as_str())]);
+    let causes = run.first_failure.iter().flat_map(|it| [it.cause.as_deref(), it.reason.as_deref()]);
+    let causes = causes.chain([class_of(run).map(|class| class.as_str())]);
     // People write it either way.
     let cause = Vec::from_iter(causes.flatten()).join(" ").to_lowercase().replace("outofmemory", "outofmemory oom");
     // Causes such as ImagePullFailed end in this word, and their runs need not have failed.

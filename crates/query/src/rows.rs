@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use logcollection_analysis::{ContainerKind, Finding, Stall};
+use logcollection_analysis::{ContainerKind, Finding, Stall, class_without_failure, is_deliberate_stop};
 use logcollection_api::{
-    ContainerSummary, FirstFailure, GapReason, InconsistencyReason, Outcome, Severity, StreamState, StuckReason, Totals,
+    ContainerSummary, FailureClass, FirstFailure, GapReason, InconsistencyReason, Outcome, Severity, StreamState,
+    StuckReason, Totals,
 };
 use logcollection_archive::{CollectionId, Gap, Run, RunId, RunSummary, Stream};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -110,6 +111,9 @@ pub struct RunRow {
     pub last_output: Option<Timestamp>,
     pub totals: Totals,
     pub first_failure: Option<FirstFailure>,
+    /// That of its first failure. A run also has one if it failed though no container did, unless it was stopped on purpose.
+    #[serde(default)]
+    pub class: Option<FailureClass>,
     pub inconsistencies: Vec<InconsistencyRow>,
     /// Null unless it is stuck now.
     #[serde(default)]
@@ -138,6 +142,16 @@ impl StuckRow {
     }
 }
 
+pub(crate) fn class_of(run: &RunSummary) -> Option<FailureClass> {
+    let (info, failure) = (&run.info, run.info.failure.as_deref());
+    let announced = info.notice.as_ref().and_then(|notice| notice.class);
+    if let Some(first) = &run.first_failure {
+        return Some(first.class.or(announced).unwrap_or_default());
+    }
+    let has_failed = info.outcome == Outcome::Failed && !failure.is_some_and(is_deliberate_stop);
+    announced.or(has_failed.then(|| class_without_failure(info.stuck.as_deref(), failure)))
+}
+
 impl RunRow {
     pub fn new(summary: &RunSummary) -> Self {
         let (collection, info) = (&summary.id.collection, &summary.info);
@@ -164,6 +178,7 @@ impl RunRow {
                 failure.node = failure.node.or_else(|| summary.nodes.of_first_failure().map(String::from));
                 failure
             }),
+            class: class_of(summary),
             inconsistencies: summary.findings.iter().map(|finding| InconsistencyRow::new(finding)).collect(),
             stuck: info.stall().map(StuckRow::new),
             complete: info.has_ended() && summary.streams_in(StreamState::Live) == 0 && summary.lines_stored,

@@ -160,7 +160,8 @@ impl RunAnalyzer {
             info.failure.as_deref(),
             &attempts,
         );
-        let (stall, now) = (stuck::explain(&self.archive, run).await?, jiff::Timestamp::now());
+        let stall = stuck::explain(&self.archive, run, run_summary.first_failure.is_some()).await?;
+        let now = jiff::Timestamp::now();
         let wait = stuck::waits_for(run, now).filter(|_| stall.is_none() && diagnosis::earliest(&attempts).is_none());
         let mut why = Why {
             run: RunRow::new(&run_summary),
@@ -199,7 +200,9 @@ impl RunAnalyzer {
         if only_first {
             diagnoser.narrow_to_first();
         }
-        Ok(diagnoser.conclude(&self.gather_evidence(run, &streams, diagnoser.wanted_logs()).await?))
+        let mut attempts = diagnoser.conclude(&self.gather_evidence(run, &streams, diagnoser.wanted_logs()).await?);
+        stuck::blame_hangs(&self.archive, run, &mut attempts).await?;
+        Ok(attempts)
     }
 
     /// The run's first failure, for its status. It has no fingerprint if a log is damaged.
@@ -224,7 +227,9 @@ impl RunAnalyzer {
         diagnoser.narrow_to_first();
         let by_log = self.gather_evidence(run, &streams, diagnoser.wanted_logs()).await?;
         let is_whole = by_log.values().all(|evidence| evidence.damage.is_none());
-        let first_failure = diagnoser.for_status(&diagnoser.conclude(&by_log));
+        let mut attempts = diagnoser.conclude(&by_log);
+        stuck::blame_hangs(&self.archive, run, &mut attempts).await?;
+        let first_failure = diagnoser.for_status(&attempts);
         Ok(Diagnosis {
             first_failure,
             fingerprint: is_whole.then(|| diagnoser.fingerprint()),

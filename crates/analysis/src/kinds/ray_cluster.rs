@@ -36,6 +36,10 @@ pub(super) fn node_type(pod: &Pod) -> Option<&str> {
     pod.label(NODE_TYPE)
 }
 
+pub(super) fn is_head(pod: &Pod) -> bool {
+    node_type(pod) == Some(HEAD)
+}
+
 pub(super) fn is_worker(pod: &Pod) -> bool {
     node_type(pod) == Some(WORKER)
 }
@@ -63,7 +67,6 @@ impl Controller for RayClusters {
 
     /// Workers come and go with the load, so only a new head is a new attempt.
     fn place(&self, pod: &Pod, stored: Option<&Placement>, known: &[&PodRecord]) -> Placement {
-        let is_head = |pod: &Pod| node_type(pod) == Some(HEAD);
         let heads = known.iter().filter(|record| is_head(&record.pod) && record.pod.created <= pod.created);
         let derived = || {
             let last = heads.map(|record| record.own().attempt).max();

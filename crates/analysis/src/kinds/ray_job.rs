@@ -11,6 +11,7 @@ use super::ray_cluster::{self, RayClusters};
 use super::{batch, replicas};
 use crate::ending::Ending;
 use crate::json::Lenient;
+use crate::pod::bounded;
 use crate::workload::{Controller, Kind, KindName, WorkloadState};
 use crate::{Container, Owner, Placement, Pod, PodRecord, UnseenPod, Workload};
 
@@ -49,7 +50,12 @@ impl Kind for RayJobs {
         };
         let failed = status["failed"].count().unwrap_or(0);
         let submitters = &object["spec"]["submitterPodTemplate"]["spec"]["containers"];
+        let has_no_submitter = matches!(object["spec"]["submissionMode"].text(), Some("HTTPMode" | "InteractiveMode"));
         let job = RayJob {
+            unprinted: status["jobId"]
+                .text()
+                .filter(|_| has_no_submitter && status["jobStatus"] == "RUNNING")
+                .map(bounded),
             is_running: status["jobDeploymentStatus"] == "Running",
             is_starting_over: matches!(
                 status["jobDeploymentStatus"].text(),
@@ -73,6 +79,8 @@ impl Kind for RayJobs {
 
 #[derive(Debug)]
 struct RayJob {
+    /// The ID of its Ray job, while that runs with no submitter to print its output.
+    unprinted: Option<String>,
     is_running: bool,
     /// Its status and its pods may still be those of a try that it has given up.
     is_starting_over: bool,
@@ -99,6 +107,15 @@ fn is_submitter(pod: &Pod) -> bool {
 /// In `SidecarMode` the submitter runs in the head's pod, and prints the job's output until the job ends.
 pub(crate) fn is_ray_submitter(record: &PodRecord, container: &Container) -> bool {
     record.own().runs_ray && container.name == SUBMITTER_CONTAINER
+}
+
+impl PodRecord {
+    /// The name of the file to which this container's Ray writes a job's output that no submitter prints.
+    pub fn ray_driver_log(&self, container: &Container) -> Option<String> {
+        let job =
+            self.own().ray_job.as_ref().filter(|_| self.own().main_container.as_ref() == Some(&container.name))?;
+        Some(format!("job-driver-{job}.log"))
+    }
 }
 
 impl RayJob {
@@ -154,7 +171,11 @@ impl Controller for RayJob {
 
     fn place(&self, pod: &Pod, stored: Option<&Placement>, known: &[&PodRecord]) -> Placement {
         let attempt = stored.map_or_else(|| self.derive_attempt(pod, known), |stored| stored.attempt);
-        let node = Placement { attempt, ..ray_cluster::place_node(pod) };
+        let ray_job = match ray_cluster::is_head(pod) && ray_cluster::cluster_name(pod) == self.cluster.as_deref() {
+            true => self.unprinted.clone(),
+            false => None,
+        };
+        let node = Placement { attempt, ray_job, ..ray_cluster::place_node(pod) };
         if is_submitter(pod) { Placement { role: Some(SUBMITTER.to_owned()), ..node } } else { node }
     }
 

@@ -54,14 +54,19 @@ impl StallJudge<'_> {
             let since = self.reported_as(&blockage.stall).unwrap_or(&blockage.stall).since;
             return Some((Stall { since, ..blockage.stall.clone() }, None));
         }
+        let silences = self.silences(works, blockages).into_iter().map(|(stall, key)| (stall, Some(key)));
+        silences
+            .min_by_key(|(stall, _)| (self.reported != Some(stall), stall.since))
+            .or_else(|| Some((works.iter().find_map(|watched| self.lingering(watched))?, None)))
+    }
+
+    /// Every silence that has lasted too long, with its work's key.
+    pub fn silences<'w>(&self, works: &[Watched<'w>], blockages: &[Blockage]) -> Vec<(Stall, &'w str)> {
         // Ranks that wait for a pod which has yet to start are not the trouble.
         let is_whole = |Watched { work, .. }: &&Watched| {
             !work.is_gang() || (work.unstarted().next().is_none() && !blockages.iter().any(|it| it.job == work.job()))
         };
-        let stalls = works.iter().filter(is_whole).filter_map(|it| Some((self.silence(it)?, Some(it.work.key))));
-        stalls
-            .min_by_key(|(stall, _)| (self.reported != Some(stall), stall.since))
-            .or_else(|| Some((works.iter().find_map(|watched| self.lingering(watched))?, None)))
+        works.iter().filter(is_whole).filter_map(|it| Some((self.silence(it)?, it.work.key))).collect()
     }
 
     /// The work has ended, and only helpers keep its pods from ending.
@@ -161,8 +166,7 @@ impl StallJudge<'_> {
         let state = format!("{} silent", name_pods(&pods));
         let dead = death.map(|(record, _)| record.pod.name.clone());
         let message = dead.as_ref().map(|pod| format!("pod {pod} has failed")).unwrap_or_default();
-        let stall = Stall::new(reason, since, dead.into_iter().chain(pods).collect(), state, &message);
-        Some(Stall { may_be_bar: death.is_none(), ..stall })
+        Some(Stall::new(reason, since, dead.into_iter().chain(pods).collect(), state, &message))
     }
 
     /// `None` if nothing shows that the work would print while it is well.

@@ -26,16 +26,13 @@ pub struct Stall {
     /// The training step that the log had reached.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_step: Option<u64>,
-    /// Nothing rules out a progress bar that the runtime holds back.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub may_be_bar: bool,
 }
 
 impl Stall {
     pub fn new(reason: StuckReason, since: Timestamp, mut pods: Vec<String>, state: String, message: &str) -> Self {
         pods.truncate(MAX_PODS);
         let message = message.lines().next().map(|line| line[..line.floor_char_boundary(MAX_MESSAGE_BYTES)].into());
-        Self { reason, since, until: None, pods, state, message, last_step: None, may_be_bar: false }
+        Self { reason, since, until: None, pods, state, message, last_step: None }
     }
 
     pub fn is_about_output(&self) -> bool {
@@ -56,8 +53,15 @@ impl Stall {
         format!("{} since {:.0}{}{}", self.state, self.since, self.ending(), self.doubt())
     }
 
+    /// Such as `ranks 0-1`, if they print nothing at all.
+    pub fn who_is_silent(&self) -> Option<&str> {
+        self.state.strip_suffix(" silent")
+    }
+
+    /// A bar that the runtime holds back is ruled out by a culprit, and comes out when its container ends.
     fn doubt(&self) -> &'static str {
-        if self.may_be_bar { " (a slow progress bar without newlines would look the same)" } else { "" }
+        let may_be_bar = self.who_is_silent().is_some() && self.message.is_none() && self.until.is_none();
+        if may_be_bar { " (a slow progress bar without newlines would look the same)" } else { "" }
     }
 
     fn ending(&self) -> String {

@@ -53,6 +53,11 @@ fn does_work(record: &PodRecord, container: &Container) -> bool {
         && (container.kind == ContainerKind::Init || is_no_helper || is_ray_submitter(record, container))
 }
 
+/// Whether the container, or a job in it, ought to come to an end.
+fn is_awaited(record: &PodRecord, container: &Container) -> bool {
+    !record.only_serves() || is_ray_submitter(record, container) || record.ray_driver_log(container).is_some()
+}
+
 impl<'a> Work<'a> {
     /// `Kind/name`
     pub fn job(&self) -> &'a str {
@@ -78,7 +83,12 @@ impl<'a> Work<'a> {
 
     /// Whether something runs that ought to come to an end.
     pub fn is_under_way(&self) -> bool {
-        self.running().any(|(record, container)| !record.only_serves() || is_ray_submitter(record, container))
+        self.running().any(|(record, container)| is_awaited(record, container))
+    }
+
+    /// The containers that ought to come to an end, in any state.
+    pub fn awaited(&self) -> impl Iterator<Item = (&'a PodRecord, &'a Container)> + use<'a, '_> {
+        self.containers().filter(|(record, container)| is_awaited(record, container))
     }
 
     /// Whether its pods have places of their own, and so may need each other. Indexes that end one by one are shards.

@@ -131,3 +131,23 @@ fn an_object_needs_a_name() {
     let error = Workload::parse(&find_kind("Workflow", None).unwrap().into(), &json!([])).unwrap_err();
     assert_eq!(error.to_string(), "a Workflow has no metadata.name");
 }
+
+#[test]
+fn a_ray_head_names_its_job_only_while_that_runs_without_a_submitter() {
+    let cases = [
+        ("HTTPMode", "RUNNING", "lab", "head", true),
+        ("InteractiveMode", "RUNNING", "lab", "head", true),
+        ("K8sJobMode", "RUNNING", "lab", "head", false),
+        ("HTTPMode", "PENDING", "lab", "head", false),
+        ("HTTPMode", "SUCCEEDED", "lab", "head", false),
+        ("HTTPMode", "RUNNING", "earlier", "head", false),
+        ("HTTPMode", "RUNNING", "lab", "worker", false),
+    ];
+    for case @ (mode, state, cluster, node, expected) in cases {
+        let status = json!({"jobId": "ray-1", "jobStatus": state, "rayClusterName": "lab"});
+        let job = object("ray.io/v1", "RayJob", "ray", json!({"submissionMode": mode}), status);
+        let labels = json!({"ray.io/cluster": cluster, "ray.io/node-type": node});
+        let pod = pod("Running", "ray=running").under(&job, labels).trimmed();
+        assert_eq!(parse(&job).place(&pod, &[]).ray_job.as_deref(), expected.then_some("ray-1"), "{case:?}");
+    }
+}

@@ -7,6 +7,7 @@ mod argo_steps;
 mod attempts;
 mod check;
 mod children;
+mod deadlines;
 mod endings;
 mod executor_log;
 mod first_failure;

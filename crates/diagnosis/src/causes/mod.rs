@@ -181,7 +181,7 @@ pub(crate) const CONFIG_MISSING: Cause = cause("ConfigMissing", Infrastructure, 
     .advising("Create the ConfigMap or Secret with that key, or correct its name in the pod's spec.");
 pub(crate) const START_FAILED: Cause = cause("StartFailed", Command, "container could not start");
 pub(crate) const DEADLINE: Cause = cause("DeadlineExceeded", Infrastructure, "deadline exceeded")
-    .advising("Raise activeDeadlineSeconds, or find out why it was slow.");
+    .advising("Raise activeDeadlineSeconds or the timeout, or find out why it was slow.");
 pub(crate) const PROBE_FAILED: Cause = cause("ProbeFailed", Infrastructure, "killed after a failed probe")
     .advising("Check that the probe allows for the longest pause in the program's work.");
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use logcollection_analysis::is_refusal;
+use logcollection_analysis::{is_deadline, is_refusal};
 use logcollection_api::{FailureClass, FirstFailure, StuckReason};
 use logcollection_archive::{FailureNotice, RunId, RunSummary};
 use logcollection_diagnosis::exited_when_told;
@@ -112,7 +112,7 @@ pub fn describe_failure(class: FailureClass, run: &RunSummary) -> String {
         // The workload's own words are left out, since they can quote a log.
         let how = if run.info.failure.as_deref().is_some_and(is_refusal) {
             ", because the API server refused a pod or another object that it needs"
-        } else if run.info.has_passed_deadline() {
+        } else if run.info.failure.as_deref().is_some_and(is_deadline) {
             " at its deadline"
         } else {
             ", though no container is known to have"

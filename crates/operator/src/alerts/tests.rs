@@ -113,7 +113,8 @@ fn a_run_that_failed_for_a_refused_pod_says_so_without_quoting_its_status() {
 fn a_failure_after_a_silence_tells_of_both() {
     let run = run(|run| {
         run.first_failure = Some(FirstFailure { pod: "p".into(), ..Default::default() });
-        run.info.stuck = Some(Stall::new(StuckReason::Silent, minute(0), Vec::new(), "pod p silent".into(), "").into());
+        let stall = Stall::new(StuckReason::Silent, minute(0), Vec::new(), "pod p silent".into(), "");
+        run.info.stuck = Some(Stall { until: Some(minute(20)), ..stall }.into());
     });
     let said = super::describe_failure(FailureClass::Infrastructure, &run);
     assert!(said.ends_with("failed first. It had been stuck: pod p silent since 2023-11-14T22:13:20Z."), "{said}");

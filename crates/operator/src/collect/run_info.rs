@@ -3,10 +3,8 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use logcollection_analysis::{
-    ObjectKind, Placement, PodRecord, Series, Sighting, Workload, is_deliberate_stop, is_refusal,
-};
-use logcollection_api::{FailureClass, GapReason, NotCollected, Outcome, StreamState};
+use logcollection_analysis::{ObjectKind, Placement, PodRecord, Series, Sighting, Workload, is_deliberate_stop};
+use logcollection_api::{GapReason, NotCollected, Outcome, StreamState};
 use logcollection_archive::{
     Absence, Batch, CollectionWriter, Ending, Fact, FailureNotice, Gap, Labels, RunInfo, RunWriter, StreamFacts,
     StreamKey,
@@ -29,10 +27,11 @@ pub struct ChildStatus {
     pub not_collected: Vec<NotCollected>,
 }
 
-/// `workload` is as last seen, if it ever was by this process.
+/// `workload` is as last seen, if it ever was by this process. `parts` stand between it and its pods.
 pub fn updated(
     known: &RunInfo,
     workload: Option<&Workload>,
+    parts: &[Arc<Workload>],
     gone: bool,
     children: Option<&ChildStatus>,
     plan: &Plan,
@@ -44,7 +43,7 @@ pub fn updated(
         (info.api_version, info.kind) = (workload.kind().api_version().into(), workload.kind().name().into());
         (info.name, info.uid, info.created) = (workload.name.clone(), workload.uid.clone(), workload.created);
         (info.outcome, info.ended) = (workload.outcome, workload.ended);
-        (info.failure, info.suspended) = (plan.quote(&workload.failure), workload.suspended);
+        (info.failure, info.suspended) = (plan.quote(&workload.failure_among(parts)), workload.suspended);
         info.series = Series::updated(known.series.as_ref(), workload.series.as_ref());
         if !plan.superseded {
             info.labels = labels(workload, plan);
@@ -79,18 +78,6 @@ pub fn updated(
         info.stuck.iter_mut().for_each(|stall| stall.until = stall.until.or(info.ended).or(Some(now)));
     }
     info
-}
-
-/// The class of a failed run in which no container is known to have failed.
-pub fn class_without_failure(failed: &RunInfo) -> FailureClass {
-    match &failed.stuck {
-        Some(stall) if stall.is_about_output() => FailureClass::Hang,
-        Some(_) => FailureClass::Infrastructure,
-        None if failed.has_passed_deadline() || failed.failure.as_deref().is_some_and(is_refusal) => {
-            FailureClass::Infrastructure
-        }
-        None => FailureClass::Unknown,
-    }
 }
 
 fn is_news(failed: &RunInfo, plan: &Plan, now: Timestamp) -> bool {
@@ -195,18 +182,5 @@ pub fn suspend(writer: &RunWriter, key: &StreamKey, now: Timestamp) {
         let gap = Gap { reason: GapReason::Suspended, after, before: None, record: 0, found: now };
         // On a full disk it stays live, and is marked when the run is next looked at.
         stream.try_append(&Batch { ending: Some(Ending::Interrupted(gap)), ..Batch::default() }).ok();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_refused_pod_is_a_failure_of_the_infrastructure() {
-        let class =
-            |failure: &str| class_without_failure(&RunInfo { failure: Some(failure.into()), ..RunInfo::default() });
-        assert_eq!(class(r#"pods "fit" is forbidden: no such service account"#), FailureClass::Infrastructure);
-        assert_eq!(class("invalid spec"), FailureClass::Unknown);
     }
 }

@@ -105,7 +105,10 @@ async fn each_gap_and_verdict_is_sent_once() {
     let gaps = Vec::from_iter(gaps.iter().map(|gap| (gap.get("gap.reason").unwrap(), gap.get("record").unwrap())));
     assert_eq!(gaps, [("Rotated", "2"), ("PodNotSeen", "0")]);
     let verdicts = test.taken(Some("verdict"));
-    let words = ["Job train is stuck: pod-0 silent since 2023-11-14T22:13:21Z.", "Job train failed (Hang)."];
+    let words = [
+        "Job train is stuck: pod-0 silent since 2023-11-14T22:13:21Z (a slow progress bar without newlines would look the same).",
+        "Job train failed (Hang).",
+    ];
     assert_eq!(Vec::from_iter(verdicts.iter().map(|verdict| &verdict.body)), words);
     assert_eq!((verdicts[0].get("stuck.reason"), verdicts[1].get("failure.class")), (Some("Silent"), Some("Hang")));
 }

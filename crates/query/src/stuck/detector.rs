@@ -18,12 +18,16 @@ pub struct Circumstances {
     pub blockages: Vec<Blockage>,
     /// No log's reader is in trouble.
     pub can_read: bool,
+    /// Nor is the copying of Ray's files.
+    pub can_copy: bool,
 }
 
 pub struct Assessment {
     pub stall: Option<Stall>,
     /// For a silence that has not been reported yet: the streams that it rests on.
     pub silent_streams: Vec<Stream>,
+    /// By UID, each pod whose `silent_since` has changed.
+    pub changed_pods: HashMap<String, Option<Timestamp>>,
     pub paces: Box<[Pace]>,
     /// The run has ended, and what came out at its end shows that the reported silence was none.
     pub was_mistaken: bool,
@@ -44,19 +48,20 @@ impl StuckDetector {
     /// It fails while the store is down, and may then be asked again.
     pub async fn assess(&mut self, run: &Run, circumstances: Circumstances) -> Result<Assessment, Problem> {
         Problem::unless_whole(run)?;
-        let Circumstances { after, now, blockages, can_read } = circumstances;
+        let Circumstances { after, now, blockages, can_read, can_copy } = circumstances;
         let (info, works) = (run.info(), works(&run.facts().pod_records()));
         let (mut paces, mut streams) = (info.paces.to_vec(), HashMap::new());
         for work in &works {
             let (running, has_all) = running_streams(run, work);
             paces.extend(self.follow(run, work, &running, now).await?);
-            streams.insert(work.key, (running, has_all));
+            let is_read = has_all && can_read && (can_copy || running.iter().all(|it| it.facts.file.is_none()));
+            streams.insert(work.key, (running, is_read));
         }
         let (paces, idle) = (merge_paces(paces), Progress::default());
         let watched = Vec::from_iter(works.iter().map(|work| Watched {
             work,
             progress: self.tracked.get(work.key).map_or(&idle, |(_, progress)| progress),
-            is_read: can_read && streams[work.key].1,
+            is_read: streams[work.key].1,
         }));
         let reported = info.stall();
         let judge = StallJudge { after, now, own: &paces, usual: &[], reported };
@@ -64,7 +69,11 @@ impl StuckDetector {
             true => self.history.paces(&self.archive, run, now).await?,
             false => Box::default(),
         };
-        let found = StallJudge { usual: &usual, ..judge }.judge(&watched, &blockages);
+        let judge = StallJudge { usual: &usual, ..judge };
+        let found = judge.judge(&watched, &blockages);
+        let silences =
+            if matches!(found, Some((_, Some(_)))) { judge.silences(&watched, &blockages) } else { Vec::new() };
+        let changed_pods = changed_pods(&works, &silences);
         let (stall, silent_streams) = match found {
             Some((stall, Some(key))) => {
                 let (streams, is_new) = (streams.remove(key).unwrap_or_default().0, reported != Some(&stall));
@@ -83,7 +92,7 @@ impl StuckDetector {
             Some(stall) => hindsight::was_held_back(&self.archive, run, stall).await?,
             None => false,
         };
-        Ok(Assessment { stall, silent_streams, paces, was_mistaken })
+        Ok(Assessment { stall, silent_streams, changed_pods, paces, was_mistaken })
     }
 
     /// Returns its pace, unless it neither runs nor ran at the last sample.
@@ -115,4 +124,12 @@ impl StuckDetector {
         progress.see(&sample, work.last_change(), now);
         Ok(Some(Pace::of(work, progress)))
     }
+}
+
+/// A pod that has ended keeps what it had.
+fn changed_pods(works: &[Work], silences: &[(Stall, &str)]) -> HashMap<String, Option<Timestamp>> {
+    let starts = HashMap::<_, _>::from_iter(silences.iter().map(|(stall, key)| (*key, stall.since)));
+    let pods = works.iter().flat_map(|work| work.running().map(|(record, _)| (record, starts.get(work.key).copied())));
+    let changed = pods.filter(|(record, since)| record.silent_since != *since);
+    changed.map(|(record, since)| (record.pod.uid.clone(), since)).collect()
 }

@@ -1,11 +1,14 @@
 //! What `why` says of a run that is stuck, that waits, or that a deadline ended after a long silence.
 
 use jiff::{SignedDuration, Timestamp};
-use logcollection_analysis::{Container, PodRecord, Stall, Work, blockages, name_pods, works};
+use logcollection_analysis::{
+    Container, ContainerKind, PodRecord, Stall, Termination, Work, blockages, is_deadline, name_pods, works,
+};
 use logcollection_api::{Outcome, StuckReason};
 use logcollection_archive::{Archive, Run, Stream};
-use logcollection_diagnosis::{Line, ProgressReader};
+use logcollection_diagnosis::{Attempt, Line, ProgressReader};
 
+use super::sampler::driver_logs;
 use super::silence::{describe, lines_until, note_complaints};
 use crate::Problem;
 use crate::excerpt::ExcerptReader;
@@ -21,12 +24,13 @@ const TIME_TO_END: SignedDuration = SignedDuration::from_mins(5);
 /// A stop is timed in whole seconds, and programs print when they are told of it.
 const TIME_TO_EXIT: SignedDuration = SignedDuration::from_secs(2);
 
-/// What the run is stuck on, or was when it was stopped.
-pub(crate) async fn explain(archive: &Archive, run: &Run) -> Result<Option<Stall>, Problem> {
+/// What the run is stuck on, or was when it was stopped. `has_failure` says whether a container is known to have failed.
+pub(crate) async fn explain(archive: &Archive, run: &Run, has_failure: bool) -> Result<Option<Stall>, Problem> {
     let (info, pods) = (run.info(), run.facts().pod_records());
-    let has_late_pod = pods.iter().any(|record| record.pod.reason.as_deref() == Some("DeadlineExceeded"));
-    let has_timed_out = info.outcome == Outcome::Failed && (info.has_passed_deadline() || has_late_pod);
-    if !has_timed_out && info.outcome != Outcome::Deleted {
+    let is_late = info.failure.as_deref().is_some_and(is_deadline) || pods.iter().any(|it| it.has_passed_deadline());
+    let has_timed_out = info.outcome == Outcome::Failed && is_late;
+    let was_stopped = info.outcome == Outcome::Deleted || (info.outcome == Outcome::Failed && !has_failure);
+    if !has_timed_out && !was_stopped {
         return Ok(info.stall().cloned());
     }
     let lasted = |stall: &&Stall| stall.until.zip(info.ended).is_none_or(|(a, b)| b.duration_since(a) < TIME_TO_END);
@@ -44,6 +48,21 @@ pub(crate) async fn explain(archive: &Archive, run: &Run) -> Result<Option<Stall
     Ok(found)
 }
 
+/// Makes a hang of each first failure that only stopped a pod which was stuck in a silence.
+pub(crate) async fn blame_hangs(archive: &Archive, run: &Run, attempts: &mut [Attempt]) -> Result<(), Problem> {
+    for failure in attempts.iter_mut().filter_map(|it| it.first_failure.as_mut()).filter(|it| it.is_mere_stop()) {
+        let pods = &run.facts().pods;
+        let since = pods.get(&failure.pod_uid).and_then(|record| record.silent_since);
+        let Some(since) = since.filter(|since| failure.time > Some(*since)) else { continue };
+        let peers = pods.values().filter(|it| it.silent_since == Some(since)).map(|it| it.pod.name.clone());
+        if !was_held_back(archive, run, &Stall::new(StuckReason::Silent, since, peers.collect(), "".into(), "")).await?
+        {
+            failure.blame_hang();
+        }
+    }
+    Ok(())
+}
+
 /// Whether a bar or a row of dots that the runtime had held back through a reported silence came out at its end.
 pub(super) async fn was_held_back(archive: &Archive, run: &Run, stall: &Stall) -> Result<bool, Problem> {
     if stall.reason != StuckReason::Silent {
@@ -53,7 +72,8 @@ pub(super) async fn was_held_back(archive: &Archive, run: &Run, stall: &Stall) -
     for work in works(&run.facts().pod_records()) {
         for (record, container) in work.containers().filter(|(record, _)| stall.pods.contains(&record.pod.name)) {
             if container.termination().and_then(|end| end.finished_at).is_none_or(|ended| ended > stall.since) {
-                streams.extend(last_stream(run, record, container).filter(|it| it.latest > Some(stall.since)));
+                let own = last_streams(run, record, container).unwrap_or_default();
+                streams.extend(own.into_iter().filter(|it| it.latest > Some(stall.since)));
             }
         }
     }
@@ -76,9 +96,12 @@ fn is_progress(line: &Line) -> bool {
     ProgressReader::default().read(line).is_some()
 }
 
-fn last_stream(run: &Run, record: &PodRecord, container: &Container) -> Option<Stream> {
+/// What the container's last run printed to, if all of that was collected.
+fn last_streams(run: &Run, record: &PodRecord, container: &Container) -> Option<Vec<Stream>> {
     let (key, _) = run.facts().streams_of(&record.pod.uid, &container.name).max_by_key(|(_, it)| it.restart)?;
-    run.stream(key)
+    let mut streams = driver_logs(run, record, container)?;
+    streams.push(run.stream(key)?);
+    Some(streams)
 }
 
 /// What keeps a pod of a live run from starting, for however short a time.
@@ -95,13 +118,17 @@ pub(crate) fn waits_for(run: &Run, now: Timestamp) -> Option<String> {
 fn stopped_at(record: &PodRecord, container: &Container) -> Option<Timestamp> {
     let end = container.termination().filter(|end| !end.is_guess());
     let by_deletion = record.pod.deletion_started.filter(|_| record.ended_by_deletion());
-    let by_signal = end.filter(|end| end.is_stop() || record.pod.reason.is_some()).and_then(|end| end.finished_at);
+    let was_cut_short = |end: &&Termination| {
+        let by_kubelet = record.pod.reason.is_some() && container.kind != ContainerKind::Init;
+        end.is_stop() || by_kubelet || (end.is_failure() && record.has_passed_deadline())
+    };
+    let by_signal = end.filter(was_cut_short).and_then(|end| end.finished_at);
     let stop = by_deletion.or(by_signal.and_then(|time| time.checked_sub(TIME_TO_EXIT).ok()))?;
     end.and_then(|end| end.finished_at).is_none_or(|ended| ended >= stop).then_some(stop)
 }
 
 fn stop_of(work: &Work) -> Option<Timestamp> {
-    work.containers().filter_map(|(record, container)| stopped_at(record, container)).max()
+    work.awaited().filter_map(|(record, container)| stopped_at(record, container)).max()
 }
 
 async fn silence_before(
@@ -115,9 +142,9 @@ async fn silence_before(
         let Some(own) = stopped_at(record, container).filter(|own| last_stop.duration_since(*own) < TIME_TO_END) else {
             continue;
         };
-        let Some(stream) = last_stream(run, record, container) else { return Ok(None) };
+        let Some(own_streams) = last_streams(run, record, container) else { return Ok(None) };
         stop = stop.min(own);
-        streams.push(stream);
+        streams.extend(own_streams);
     }
     // Lines that were lost may have been progress.
     if streams.iter().flat_map(|stream| &stream.gaps).any(|gap| gap.before.is_none() && !gap.reason.is_unconfirmed()) {

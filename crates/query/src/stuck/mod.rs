@@ -7,5 +7,5 @@ mod series_history;
 mod silence;
 
 pub use detector::{Assessment, Circumstances, StuckDetector};
-pub(crate) use hindsight::{explain, waits_for};
+pub(crate) use hindsight::{blame_hangs, explain, waits_for};
 pub use series_history::SeriesHistory;

@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
-use logcollection_analysis::{ContainerKind, Mark, Sample, Work};
+use logcollection_analysis::{Container, ContainerKind, Mark, PodRecord, Sample, Work};
+use logcollection_api::StreamState;
 use logcollection_archive::{Archive, Run, Stream, StreamKey};
 use logcollection_diagnosis::ProgressReader;
 
@@ -20,17 +21,29 @@ const INIT_STREAMS_PER_SAMPLE: usize = 8;
 const INIT_RECORDS: u64 = 2000;
 const INIT_BYTES: u64 = 1 << 20;
 
-/// The stream of each running container that does the work, and whether all of them are being read.
+/// What each running container that does the work prints to, and whether all of them are being read.
 pub(super) fn running_streams(run: &Run, work: &Work) -> (Vec<Stream>, bool) {
     let (mut streams, mut has_all) = (Vec::new(), true);
     for (record, container) in work.running() {
         let mut runs = run.facts().streams_of(&record.pod.uid, &container.name);
         let current = runs.find(|(_, stream)| stream.container_id == container.container_id);
         let stream = current.and_then(|(key, _)| run.stream(key));
-        has_all &= stream.as_ref().is_some_and(|stream| stream.state == logcollection_api::StreamState::Live);
-        streams.extend(stream);
+        let files = driver_logs(run, record, container);
+        has_all &= stream.is_some() && files.is_some();
+        streams.extend(stream.into_iter().chain(files.unwrap_or_default()));
     }
+    has_all &= streams.iter().all(|stream| stream.state == StreamState::Live);
     (streams, has_all)
+}
+
+/// The files that hold the output of a Ray job in the container. `None` if there is such output, and none is collected.
+pub(super) fn driver_logs(run: &Run, record: &PodRecord, container: &Container) -> Option<Vec<Stream>> {
+    let Some(name) = record.ray_driver_log(container) else { return Some(Vec::new()) };
+    let files = run.facts().files_of(&record.pod.uid, &container.name);
+    let own =
+        files.filter(|(key, it)| it.file.as_ref().is_some_and(|path| path.ends_with(&name)) && run.records(key) > 0);
+    let newest = own.filter_map(|(key, _)| run.stream(key)).max_by_key(|stream| stream.latest)?;
+    Some(vec![newest])
 }
 
 pub(super) fn may_only_help(run: &Run, stream: &Stream) -> bool {
@@ -54,7 +67,7 @@ impl Sampler {
         for (record, init) in work.containers().filter(|(_, it)| it.kind == ContainerKind::Init && !it.is_running()) {
             let keys = run.facts().streams_of(&record.pod.uid, &init.name).map(|(key, _)| key);
             let streams = keys.filter(|key| !self.searched.contains(*key)).filter_map(|key| run.stream(key));
-            unread.extend(streams.filter(|stream| stream.state != logcollection_api::StreamState::Live));
+            unread.extend(streams.filter(|stream| stream.state != StreamState::Live));
         }
         unread.truncate(INIT_STREAMS_PER_SAMPLE);
         let mut has_bar = false;

@@ -50,11 +50,11 @@ pub(super) async fn note_complaints(
     stall: Stall,
     end: Timestamp,
 ) -> Result<Stall, Problem> {
-    let Some(who) = stall.state.strip_suffix(" silent") else { return Ok(stall) };
+    let Some(who) = stall.who_is_silent() else { return Ok(stall) };
     if !complains(archive, run, streams, stall.since, end).await? {
         return Ok(stall);
     }
-    Ok(Stall { state: format!("{who} printing only warnings or retries"), may_be_bar: false, ..stall })
+    Ok(Stall { state: format!("{who} printing only warnings or retries"), ..stall })
 }
 
 pub(super) async fn describe(
@@ -82,7 +82,6 @@ pub(super) async fn describe(
             stall.pods.drain(at..stall.pods.len().min(at + 1));
             stall.pods.insert(0, pod);
             stall.message = Some(format!("{first} stopped first"));
-            stall.may_be_bar = false;
         }
     }
     Ok(stall)

@@ -207,6 +207,11 @@ impl Controller for Workflow {
         self.nodes.values().filter_map(|node| node.refusal.as_ref()).min_by_key(|refusal| refusal.since)
     }
 
+    fn missed_deadline(&self) -> Option<&str> {
+        let failed = self.nodes.values().filter(|node| node.failed);
+        failed.max_by_key(|node| (node.finished, node.missed_deadline.is_some()))?.missed_deadline.as_deref()
+    }
+
     fn place(&self, pod: &Pod, stored: Option<&Placement>, known: &[&PodRecord]) -> Placement {
         let node = self.nodes.get(self.node_id(pod));
         let members = node.map(|node| &node.members).filter(|members| !members.is_empty());

@@ -23,6 +23,9 @@ pub(super) struct Node {
     pub name: String,
     pub template: Option<String>,
     pub succeeded: bool,
+    pub failed: bool,
+    /// Its message, if that names a deadline.
+    pub missed_deadline: Option<String>,
     /// `Pending` or `Running`, if it is either.
     pub active_as: Option<&'static str>,
     /// It has failed, and its status blames nothing but its pod.
@@ -87,6 +90,8 @@ pub(super) fn read(name: &str, workflow: &Value) -> Result<(BTreeMap<String, Nod
             name: raw.name.clone(),
             template: raw.template.clone(),
             succeeded,
+            failed: raw.has_failed(),
+            missed_deadline: raw.missed_deadline.clone(),
             active_as: ["Pending", "Running"].into_iter().find(|phase| raw.phase == *phase),
             blames_pod: raw.has_failed() && !raw.has_other_cause,
             lost_pod: raw.lost_pod,

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::is_deadline;
 use crate::json::Lenient;
 use crate::pod::bounded;
 use crate::stuck::is_refusal;
@@ -45,6 +46,8 @@ pub(super) struct RawNode {
     pub awaits_result: bool,
     /// Why its pod cannot be made.
     pub refusal: Option<String>,
+    /// Its message, if that names a deadline.
+    pub missed_deadline: Option<String>,
     pub started: Option<Timestamp>,
     pub finished: Option<Timestamp>,
     pub restarts: u32,
@@ -90,6 +93,7 @@ impl From<&Value> for RawNode {
             awaits_lock: node["synchronizationStatus"]["waiting"].text().is_some(),
             awaits_result: node["taskResultSynced"] == false,
             refusal: node["message"].text().filter(|it| node["phase"] == "Pending" && is_refusal(it)).map(bounded),
+            missed_deadline: node["message"].text().filter(|it| is_deadline(it)).map(bounded),
             shows_pod: node["hostNodeName"].text().is_some() || node["outputs"]["exitCode"].text().is_some(),
             started: node["startedAt"].time(),
             finished: node["finishedAt"].time(),

@@ -36,12 +36,8 @@ impl<'a> Job<'a> {
 
     /// The objects between an active workload and its pods.
     pub fn parts(&self, scope: Scope) -> Vec<Arc<Workload>> {
-        let Some(workload) = self.valid_workload().filter(|it| it.outcome == Outcome::Active) else {
-            return Vec::new();
-        };
-        let kinds = Vec::from_iter(workload.kind().intermediates());
-        let found = scope.watches.related.descendants(&workload.uid.as_str().into(), &kinds);
-        found.into_iter().filter(|object| !object.deleted).map(|object| object.item.clone()).collect()
+        let active = self.valid_workload().filter(|it| it.outcome == Outcome::Active);
+        active.map(|workload| parts_of(workload, scope)).unwrap_or_default()
     }
 
     pub fn key(&self) -> Option<&'a str> {
@@ -58,6 +54,12 @@ impl<'a> Job<'a> {
             None => (own, None),
         }
     }
+}
+
+pub(super) fn parts_of(workload: &Workload, scope: Scope) -> Vec<Arc<Workload>> {
+    let kinds = Vec::from_iter(workload.kind().intermediates());
+    let found = scope.watches.related.descendants(&workload.uid.as_str().into(), &kinds);
+    found.into_iter().filter(|object| !object.deleted).map(|object| object.item.clone()).collect()
 }
 
 /// The key of the pod's job.

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use logcollection_analysis::{Finding, JobPods, PodRecord, Reviewer, Sighting};
+use logcollection_analysis::{Finding, JobPods, PodRecord, Reviewer, Sighting, class_without_failure};
 use logcollection_api::{GapReason, Outcome};
 use logcollection_archive::{Absence, Fact, FailureNotice, Gap, RunInfo, StreamFacts, StreamKey};
 use tokio::time::Instant;
 
 use super::confirmation::{ask_again_at, could_be_lag};
+use super::jobs::parts_of;
 use super::state::{Scope, TrackedRun};
 use crate::collect::run_info;
 
@@ -56,7 +57,7 @@ impl TrackedRun {
         }
         let diagnosis = self.writer.facts().diagnosis.clone();
         let class = diagnosis.and_then(|diagnosis| diagnosis.first_failure.as_ref()?.class);
-        let class = class.unwrap_or_else(|| run_info::class_without_failure(&info));
+        let class = class.unwrap_or_else(|| class_without_failure(info.stuck.as_deref(), info.failure.as_deref()));
         // A collection that came after the pods had gone knows nothing, and another may have told of it already.
         let came_too_late =
             self.writer.facts().pods.is_empty() && info.ended.is_some() && info.ended < scope.plan.created;
@@ -66,8 +67,10 @@ impl TrackedRun {
 
     pub(super) fn record_info(&self, scope: Scope) {
         let (known, workload) = (self.writer.facts().run.clone(), self.root.last_seen());
-        let info =
-            run_info::updated(&known, workload, self.root.gone, self.child_status.as_ref(), scope.plan, scope.now);
+        let failed = workload.filter(|workload| workload.outcome == Outcome::Failed);
+        let parts = failed.map(|workload| parts_of(workload, scope)).unwrap_or_default();
+        let children = self.child_status.as_ref();
+        let info = run_info::updated(&known, workload, &parts, self.root.gone, children, scope.plan, scope.now);
         // With neither a workload nor the store's word, there is nothing true to say.
         if !info.uid.is_empty() {
             self.writer.record(Fact::Run(RunInfo { fingerprint: self.fingerprint(scope), ..info }));

@@ -1,6 +1,7 @@
 //! Has a live run assessed every so often, and stores whether it is stuck.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -62,6 +63,9 @@ impl TrackedRun {
             self.monitor = StuckMonitor::default();
             if info.stall().is_some() {
                 self.writer.record(Fact::Run(RunInfo { stuck: None, ..info }));
+                let facts = self.writer.facts();
+                let live = facts.pods.values().filter(|it| it.silent_since.is_some() && !it.pod.phase.is_finished());
+                self.record_silences(live.map(|record| (record.pod.uid.clone(), None)));
             }
             return;
         }
@@ -92,7 +96,16 @@ impl TrackedRun {
         }
     }
 
-    fn record_assessment(&self, Assessment { stall, paces, was_mistaken, .. }: Assessment) {
+    /// `pods` are UIDs.
+    fn record_silences(&self, pods: impl IntoIterator<Item = (String, Option<Timestamp>)>) {
+        for (uid, silent_since) in pods {
+            let Some(record) = self.writer.facts().pods.get(&uid).cloned() else { continue };
+            self.writer.record(Fact::Pod(Arc::new(PodRecord { silent_since, ..PodRecord::clone(&record) })));
+        }
+    }
+
+    fn record_assessment(&self, Assessment { stall, changed_pods, paces, was_mistaken, .. }: Assessment) {
+        self.record_silences(changed_pods);
         let info = self.writer.facts().run.clone();
         // The kubelet words the same trouble in turns, such as ErrImagePull and ImagePullBackOff.
         let is_same = |(new, old): (&Stall, &Stall)| {
@@ -122,6 +135,10 @@ impl TrackedRun {
             now: scope.now,
             blockages: self.lasting_blockages(scope, is_informed),
             can_read: is_informed && !self.followers.troubles().any(is_cut_off),
+            can_copy: !self
+                .followers
+                .troubles()
+                .any(|it| matches!(it, Trouble::FilesForbidden | Trouble::FilesUnreadable)),
         };
         let new_detector = || StuckDetector::new(scope.analyzers.archive.clone(), scope.analyzers.history.clone());
         let mut detector = self.monitor.detector.take().unwrap_or_else(new_detector);
@@ -186,7 +203,9 @@ impl TrackedRun {
 /// A connection that hangs looks like a container with nothing to say, so the kubelet is asked for the last lines.
 async fn are_silent_on_their_nodes(pods: &Api<core::Pod>, streams: &mut [Stream], since: Timestamp) -> bool {
     streams.sort_by_key(|stream| std::cmp::Reverse(stream.lines));
-    let questions = streams.iter().take(MAX_CONFIRMED_STREAMS).map(async |stream| {
+    // Ray's files are fetched anew each time, so no connection can hide their lines.
+    let of_containers = streams.iter().filter(|stream| stream.facts.file.is_none());
+    let questions = of_containers.take(MAX_CONFIRMED_STREAMS).map(async |stream| {
         let params = LogParams {
             container: Some(stream.facts.container.clone()),
             tail_lines: Some(1),

@@ -1,5 +1,7 @@
 //! Runs that a deadline ended.
 
+use logcollection_query::RunAnalyzer;
+
 use super::*;
 
 #[tokio::test]
@@ -44,7 +46,129 @@ async fn what_comes_out_at_the_kill_takes_back_a_reported_silence() {
         job.assess().await;
         job.run.record(Fact::Run(RunInfo { outcome: Outcome::Failed, ..job.run.facts().run.clone() }));
         assert_eq!(store.through_operator("why train").await.text().contains("had been stuck"), stands, "{last_words}");
-        let circumstances = Circumstances { after: job.after, now: at(job.now), blockages: Vec::new(), can_read: true };
+        let circumstances =
+            Circumstances { after: job.after, now: at(job.now), blockages: Vec::new(), can_read: true, can_copy: true };
         assert_eq!(job.detector.assess(&job.run.snapshot(), circumstances).await.unwrap().was_mistaken, !stands);
     }
+}
+
+impl Job<'_> {
+    /// Fails the run with these words in its status, and stores its diagnosis.
+    async fn end_as(&mut self, failure: &str) {
+        self.assess().await;
+        let (outcome, ended, failure) = (Outcome::Failed, Some(at(self.now)), Some(failure.into()));
+        self.run.record(Fact::Run(RunInfo { outcome, ended, failure, ..self.run.facts().run.clone() }));
+        let diagnosis = RunAnalyzer::new(self.store.archive_writer.archive()).diagnose(&self.run.snapshot()).await;
+        self.run.record(Fact::Diagnosis(Arc::new(diagnosis)));
+    }
+
+    /// Its class, once every command has given the same. Then `why`'s answer.
+    async fn class(&self) -> (String, Value) {
+        let why: Value = serde_json::from_slice(&self.store.plugin("why train -o json").await.out).unwrap();
+        let class = why["run"]["class"].as_str().unwrap().to_owned();
+        let first = &why["attempts"][0]["firstFailure"];
+        assert!(first.is_null() || first["class"] == class, "{why:#}");
+        assert_eq!(self.store.plugin(&format!("runs --class {class} -o json")).await.column("class"), [class.as_str()]);
+        assert!(self.store.plugin("runs").await.text().contains(&class));
+        (class, why)
+    }
+}
+
+/// A step's status after the kubelet's deadline, Argo's executor's, its controller's, and a Tekton step's timeout.
+fn killed(time: i64) -> [Value; 4] {
+    let saying = |name: &str, code, message: &str| {
+        let mut status = exited(code, time);
+        (status["name"], status["containerID"]) = (json!(name), json!(name));
+        status["state"]["terminated"]["message"] = json!(message);
+        status
+    };
+    let failed = |statuses: Value| json!({"phase": "Failed", "containerStatuses": statuses});
+    [
+        json!({"phase": "Failed", "reason": "DeadlineExceeded", "containerStatuses": [exited(143, time)]}),
+        failed(json!([saying("wait", 0, "Step exceeded its deadline"), exited(1, time)])),
+        failed(json!([exited(143, time)])),
+        failed(json!([saying("main", 1, r#"[{"key":"Reason","value":"TimeoutExceeded","type":3}]"#)])),
+    ]
+}
+
+#[tokio::test]
+async fn a_step_that_a_deadline_kills_is_a_hang_only_if_it_was_stuck_then() {
+    let cases = [(15, "", "Hang"), (1, "", "Infrastructure"), (15, "step 99", "Infrastructure")];
+    for (way, (minutes, afterwards, expected)) in (0..4).flat_map(|way| cases.map(|case| (way, case))) {
+        let store = Fixture::new();
+        let mut job = Job::new(&store, 0);
+        job.start("p0", step("fit"), &["main"]);
+        job.train(2 * MINUTE).await;
+        job.pass(minutes * MINUTE).await;
+        job.pass_with(30, |job| (!afterwards.is_empty()).then(|| job.print("p0", afterwards)).unwrap_or_default())
+            .await;
+        job.set("p0", step("fit"), killed(job.now)[way].clone());
+        // The exit handler's progress ends the run's report.
+        job.start("handler", step("notify"), &["main"]);
+        job.pass(30).await;
+        job.set("handler", step("notify"), json!({"phase": "Succeeded", "containerStatuses": [exited(0, job.now)]}));
+        job.end_as("child 'fit' failed: Step exceeded its deadline").await;
+        let (class, why) = job.class().await;
+        assert_eq!((class.as_str(), why["stuck"].is_null()), (expected, expected != "Hang"), "{way}: {why:#}");
+    }
+}
+
+#[tokio::test]
+async fn steps_that_hang_together_are_all_hangs_unless_a_bar_comes_out() {
+    let store = Fixture::new();
+    let (mut job, steps) = (Job::new(&store, 0), ["a", "b", "c"]);
+    steps.iter().for_each(|name| job.start(name, step(name), &["main"]));
+    for (name, _) in steps.iter().cycle().zip(0..12) {
+        job.pass_with(30, |job| job.print(name, &format!("step {}", job.now))).await;
+    }
+    job.pass(15 * MINUTE).await;
+    job.print("c", "\r 1%|   |\r 9%|#  |");
+    steps.iter().for_each(|name| job.set(name, step(name), killed(job.now)[0].clone()));
+    job.end_as("").await;
+    let (_, why) = job.class().await;
+    let classes = [0, 1, 2].map(|index| why["attempts"][index]["firstFailure"]["class"].as_str().unwrap());
+    assert_eq!(classes, ["Hang", "Hang", "Infrastructure"]);
+}
+
+#[tokio::test]
+async fn an_error_long_before_the_deadline_is_the_cause_and_one_at_the_kill_is_not() {
+    for (seconds, expected) in [(15 * MINUTE, "Application"), (30, "Infrastructure")] {
+        let store = Fixture::new();
+        let mut job = Job::new(&store, 0);
+        job.start("p0", step("fit"), &["main"]);
+        job.train(2 * MINUTE).await;
+        job.print("p0", "Traceback (most recent call last):\n  File \"a.py\", line 1\nKeyError: 'label'");
+        job.pass(seconds).await;
+        job.set("p0", step("fit"), killed(job.now)[0].clone());
+        job.end_as("").await;
+        assert_eq!(job.class().await.0, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_run_in_which_no_container_failed_has_one_class_everywhere() {
+    let job_set = "FailedJobs: jobset failed due to one or more job failures";
+    let cases = [
+        (15, "DeadlineExceeded: Job was active longer than specified deadline", "Hang"),
+        (15, job_set, "Hang"),
+        (0, "TaskRunTimeout: TaskRun \"a\" failed to finish within \"1h0m0s\"", "Infrastructure"),
+        (0, "pods \"fit\" is forbidden: no such service account", "Infrastructure"),
+        (0, job_set, "Unknown"),
+    ];
+    for (minutes, failure, expected) in cases {
+        let store = Fixture::new();
+        let mut job = Job::new(&store, 1);
+        job.train(2 * MINUTE).await;
+        job.pass(minutes * MINUTE).await;
+        let metadata = json!({"name": "p0", "uid": "p0", "deletionTimestamp": at(job.now)});
+        let status = json!({"phase": "Failed", "containerStatuses": [exited(143, job.now + 1)]});
+        job.set_object(rank(0), json!({"metadata": metadata, "status": status}));
+        job.end_as(failure).await;
+        let (class, why) = job.class().await;
+        assert_eq!((class.as_str(), why["stuck"].is_null()), (expected, expected != "Hang"), "{why:#}");
+        assert!(why["run"]["firstFailure"].is_null(), "{why:#}");
+    }
+    let store = Fixture::new();
+    Job::new(&store, 0).end_as("Stopped with strategy 'Stop'").await;
+    assert_eq!(store.plugin("runs -o json").await.column("class"), [Value::Null]);
 }

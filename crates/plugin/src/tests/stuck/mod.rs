@@ -28,6 +28,7 @@ struct Job<'a> {
     after: StuckAfter,
     now: i64,
     can_read: bool,
+    can_copy: bool,
     warnings: Vec<Warning>,
     refusals: Vec<(String, Refusal)>,
 }
@@ -73,7 +74,17 @@ impl<'a> Job<'a> {
     fn of(store: &'a Fixture, run: RunWriter, ranks: u32) -> Self {
         let detector = StuckDetector::new(store.archive_writer.archive(), SeriesHistory::default());
         let (warnings, refusals) = Default::default();
-        let job = Self { store, run, detector, after: StuckAfter::Auto, now: 0, can_read: true, warnings, refusals };
+        let job = Self {
+            store,
+            run,
+            detector,
+            after: StuckAfter::Auto,
+            now: 0,
+            can_read: true,
+            can_copy: true,
+            warnings,
+            refusals,
+        };
         (0..ranks).for_each(|index| job.start(&format!("p{index}"), rank(index), &["main"]));
         job
     }
@@ -96,7 +107,9 @@ impl<'a> Job<'a> {
 
     fn set_object(&self, placement: Placement, object: Value) {
         let pod = Pod::from(&serde_json::from_value::<k8s_openapi::api::core::v1::Pod>(object).unwrap());
-        self.run.record(Fact::Pod(Arc::new(PodRecord::new(pod, placement, at(self.now)))));
+        let silent_since = self.run.facts().pods.get(&pod.uid).and_then(|record| record.silent_since);
+        self.run
+            .record(Fact::Pod(Arc::new(PodRecord { silent_since, ..PodRecord::new(pod, placement, at(self.now)) })));
     }
 
     fn print(&self, pod: &str, text: &str) {
@@ -114,8 +127,13 @@ impl<'a> Job<'a> {
         }
         let (run, now) = (self.run.snapshot(), at(self.now));
         let blockages = blockages(&run.facts().pod_records(), |_| self.warnings.clone(), &self.refusals, now);
-        let circumstances = Circumstances { after: self.after, now, blockages, can_read: self.can_read };
+        let Self { after, can_read, can_copy, .. } = *self;
+        let circumstances = Circumstances { after, now, blockages, can_read, can_copy };
         let found = self.detector.assess(&run, circumstances).await.unwrap();
+        for (uid, silent_since) in found.changed_pods {
+            self.run
+                .record(Fact::Pod(Arc::new(PodRecord { silent_since, ..PodRecord::clone(&run.facts().pods[&uid]) })));
+        }
         let (stuck, paces) = (found.stall.map(Box::new), found.paces);
         self.run.record(Fact::Run(RunInfo { stuck, paces, ..run.info().clone() }));
         self.run.facts().run.stall().cloned()

@@ -167,3 +167,20 @@ async fn ranks_that_wait_for_a_dead_one_name_it_unless_they_go_on() {
     job.pass(HOUR).await;
     assert_eq!(job.assess().await.unwrap().reason, StuckReason::Silent);
 }
+
+#[tokio::test]
+async fn a_hang_after_a_banner_is_reported_only_if_the_series_is_known_to_print() {
+    for (prints, expected) in [(true, Some(HOUR)), (false, None)] {
+        let store = Fixture::new();
+        let mut good = Job::new(&store, 1);
+        good.print("p0", "Loading data");
+        good.pass_with(2 * MINUTE, |job| {
+            prints.then(|| job.print("p0", &format!("step {}", job.now))).unwrap_or_default()
+        })
+        .await;
+        good.succeed().await;
+        let mut next = Job::of(&store, store.run("train", 2), 2);
+        ["p0", "p1"].iter().for_each(|pod| next.print(pod, "Loading data"));
+        assert_eq!(next.pass(3 * HOUR).await, expected);
+    }
+}

@@ -11,7 +11,7 @@ import { credentials, onUnauthenticated, refusalAdvice } from "./session.js";
  * @typedef {{namespace: string, namespaceUID: string, collection: string, name: string, uid: string, kind: string,
  *   series: string, outcome: string, released: boolean, totals: Totals, attempts: number, created: string | null,
  *   ended: string | null, lastOutput: string | null, firstFailure: FirstFailure | null, stuck: Stuck | null,
- *   inconsistencies: Inconsistency[]}} Run
+ *   class: string | null, inconsistencies: Inconsistency[]}} Run
  * @typedef {"operator" | "store"} Basis
  * @typedef {{items: Run[], errors: string[], basis: Basis, now: string, classes: string[]}} Runs
  * @typedef {{reason: string, after: string | null, before: string | null}} Gap

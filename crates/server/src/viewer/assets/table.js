@@ -27,9 +27,9 @@ const COLUMNS = [
 ];
 
 /** A run's own page starts with its latest failure, so this says which one it names. @param {Run} run */
-function trouble({ stuck, firstFailure: first, attempts }) {
+function trouble({ stuck, firstFailure: first, class: failureClass, attempts }) {
   if (stuck) return [el("p", { title: stuck.message }, stuck.message)];
-  if (!first) return [];
+  if (!first) return failureClass ? [el("p", {}, failureClass), el("small", {}, "no container failed")] : [];
   const cause = first.cause ?? first.reason ?? (first.exitCode === null ? "Failed" : `Exit ${first.exitCode}`);
   const tried = attempts > 1 && `the first failure, in attempt ${first.attempt}; ${attempts} attempts in all`;
   const details = [first.pod, first.node && `on ${first.node}`, tried].filter(Boolean).join(" · ");
