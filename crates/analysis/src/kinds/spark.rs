@@ -108,7 +108,7 @@ impl Controller for Application {
     fn ending<'a>(&self, pods: &[&'a PodRecord]) -> Option<Ending<'a>> {
         let is_final = |succeeded| if succeeded { !self.reruns_success } else { !self.reruns_failure };
         let driver = pods.iter().copied().find(|record| {
-            let is_latest = self.state.is_empty() || record.pod.label(SUBMISSION) == self.submission.as_deref();
+            let is_latest = self.submission.is_none() || record.pod.label(SUBMISSION) == self.submission.as_deref();
             record.pod.label(ROLE) == Some("driver") && is_latest && !record.is_leaving()
         });
         match self.state.as_str() {

@@ -140,10 +140,11 @@ impl<'a> Work<'a> {
 
     /// The helpers that keep a pod running whose own work has ended for good.
     ///
-    /// A pipeline's controller stops its steps' sidecars itself, and a pod that has yet to start may need them.
+    /// A Tekton task ends without waiting for its sidecars, and a pod that has yet to start may need them.
     pub(super) fn lingering_helpers(&self) -> Vec<(&'a PodRecord, &'a Container)> {
         let present = || self.pods.iter().copied().filter(|record| !record.is_leaving());
-        if self.is_under_way() || present().any(|record| is_step(record) || record.pod.phase == PodPhase::Pending) {
+        let is_task = |record: &PodRecord| is_step(record) && record.placement.kind() != "Workflow";
+        if self.is_under_way() || present().any(|record| is_task(record) || record.pod.phase == PodPhase::Pending) {
             return Vec::new();
         }
         let is_done = |record: &PodRecord| {

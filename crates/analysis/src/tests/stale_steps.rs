@@ -103,6 +103,7 @@ fn a_workflow_with_nothing_left_to_wait_for() {
         "wf=Retry/Failed wf(0)=Pod/Failed wf(1)=Pod/Error",
         "wf=DAG/Running wf.a=Pod/Succeeded wf.b=Skipped/Omitted",
         "wf=Retry/Running wf(0)=Pod/Failed wf(1)=Pod/Succeeded",
+        "wf=Pod/Failed wf.a=Container/Running wf.b=Container/Pending",
     ] {
         for phase in [json!("Running"), json!("Pending"), json!(""), Value::Null] {
             let mut run = Run::of(&merged(tree(nodes), json!({"status": {"phase": phase}})), []);
@@ -123,6 +124,34 @@ fn a_workflow_that_says_that_it_is_postponed_though_it_has_run() {
 }
 
 #[test]
+fn a_retry_node_ends_with_the_last_try_that_its_limit_allows() {
+    let limited = |limit: Value| json!({"name": "work", "retryStrategy": {"limit": limit}});
+    let shared = json!({"templateRef": {"name": "shared", "template": "work"}});
+    let stored =
+        |limit| json!({"storedTemplates": {"namespaced/shared/work": limited(limit)}, "nodes": {"wf": shared}});
+    let cases = [
+        (json!({"spec": {"templates": [limited(json!("1"))]}}), true),
+        (json!({"spec": {"retryStrategy": {"limit": 1}}}), true),
+        (json!({"status": stored(json!(1))}), true),
+        (json!({"spec": {"templates": [limited(json!(1))]}, "status": stored(json!(2))}), false),
+        (json!({"spec": {"templates": [limited(json!(2))], "retryStrategy": {"limit": 1}}}), false),
+        (json!({"spec": {"templateDefaults": limited(json!(2)), "retryStrategy": {"limit": 1}}}), false),
+        (json!({"spec": {"templates": [limited(Value::Null)], "retryStrategy": {"limit": 1}}}), false),
+        (json!({"spec": {"templates": [limited(json!("{{inputs.parameters.retries}}"))]}}), false),
+    ];
+    let twice = tree("wf=Retry/Running wf(0)=Pod/Failed wf(1)=Pod/Failed");
+    let twice =
+        merged(twice, json!({"status": {"nodes": {"wf": {"templateName": "work", "templateScope": "local/wf"}}}}));
+    for (patch, is_stale) in cases {
+        assert_eq!(
+            Run::of(&merged(twice.clone(), patch.clone()), []).reasons(LATE).len(),
+            usize::from(is_stale),
+            "{patch}"
+        );
+    }
+}
+
+#[test]
 fn argo_is_given_its_time_to_wait_for_a_task_result() {
     let awaiting = json!({"status": {"taskResultsCompletionStatus": {"wf": false}}});
     let mut run = Run::of(&merged(tree("wf=Pod/Failed"), awaiting), []);
@@ -136,6 +165,7 @@ fn a_workflow_that_waits_for_something_raises_nothing() {
     for workflow in [
         tree(""),
         tree("wf=Steps/Running"),
+        tree("wf=Pod/Running wf.a=Container/Succeeded wf.b=Container/Running"),
         tree("wf=Retry/Running wf(0)=Pod/Failed"),
         tree("wf=Steps/Running wf[0].a=Pod/Succeeded wf[1].b=Suspend/Running"),
         tree("wf=DAG/Running wf.a=Pod/Succeeded wf.b=HTTP/Running"),

@@ -5,6 +5,7 @@ mod executor;
 mod node_name;
 mod nodes;
 mod raw_node;
+mod retries;
 mod rules;
 mod sidecars;
 mod stale;
@@ -27,7 +28,7 @@ use self::steps::StepNames;
 pub(crate) use self::steps::whole_path;
 use crate::claim::FindingCollector;
 use crate::ending::Ending;
-use crate::json::Lenient;
+use crate::json::{Lenient, true_condition};
 use crate::pod::bounded;
 use crate::workload::{Controller, Kind, KindName, WorkloadState};
 use crate::{Container, ContainerKind, Placement, Pod, PodRecord, Refusal, UnseenPod, Workload};
@@ -79,6 +80,7 @@ impl Kind for Workflows {
             nodes,
             standstill,
             finished: status["finishedAt"].time(),
+            is_completed: true_condition(object, "Completed").is_some(),
             is_shut_down: object["spec"]["shutdown"].text().is_some(),
             ignored_sidecars: ignored_sidecars(&format!("Workflow/{name}"), object),
         };
@@ -98,6 +100,8 @@ struct Workflow {
     has_yet_to_start: bool,
     /// `argo retry` removes it.
     finished: Option<Timestamp>,
+    /// By its condition, which `argo retry` makes false.
+    is_completed: bool,
     is_shut_down: bool,
     /// By the name without its loop items, as pods keep it.
     ids_by_name: BTreeMap<String, String>,
@@ -262,7 +266,8 @@ impl Controller for Workflow {
         let unlisted = (self.has_yet_to_start && pods.iter().all(has_ended))
             .then(|| Ending::by_pods("its pods have ended while its status lists no step", pods.iter().copied()));
         let standstill = self.standstill.as_ref().and_then(|it| it.ending(pods));
-        standstill.or(unlisted.flatten()).or(Ending::by_completion_time(self.finished))
+        let completed = self.is_completed.then(|| Ending::stated("its condition Completed is true", None));
+        standstill.or(unlisted.flatten()).or(Ending::by_completion_time(self.finished)).or(completed)
     }
 
     fn review(&self, workload: &Workload, pods: &[&PodRecord], collector: &mut FindingCollector) {

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::raw_node::RawNode;
+use super::retries::retry_limit;
 use crate::ending::Ending;
 use crate::json::Lenient;
 use crate::{PodRecord, Sighting};
@@ -16,7 +17,7 @@ const TASK_RESULT_TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Debug)]
 pub(super) struct Standstill {
-    /// If not, only nodes that group others still run.
+    /// If not, only nodes that group others, or are part of an ended pod, still run.
     all_ended: bool,
     since: Option<Timestamp>,
     awaits_result: bool,
@@ -38,13 +39,18 @@ impl Standstill {
             return None;
         }
         let by_name: HashMap<_, _> = nodes.values().map(|node| (node.name.as_str(), node)).collect();
-        let only_groups = |node: &RawNode| match node.kind.as_str() {
+        let has_no_work = |node: &RawNode| match node.kind.as_str() {
+            // A member of a container set cannot outlast its pod.
+            "Container" => {
+                node.name.rsplit_once('.').and_then(|(pod, _)| by_name.get(pod)).is_some_and(|pod| pod.has_ended())
+            }
             _ if node.phase != "Running" || node.awaits_lock => false,
             "Steps" | "StepGroup" | "DAG" | "TaskGroup" => true,
-            // After a failed try it backs off, for as long as it likes.
+            // After a failed try it backs off for as long as it likes, unless that was the last.
             "Retry" => {
                 let tries = (0..).map_while(|number: u32| by_name.get(format!("{}({number})", node.name).as_str()));
-                tries.last().is_some_and(|last| !last.has_failed())
+                let is_spent = |retries| retry_limit(workflow, node).is_some_and(|limit| retries >= limit);
+                tries.zip(0..).last().is_some_and(|(last, retries)| !last.has_failed() || is_spent(retries))
             }
             _ => false,
         };
@@ -56,7 +62,7 @@ impl Standstill {
             && spec["shutdown"] != "Terminate"
             && !by_name.contains_key(format!("{name}.onExit").as_str());
         let is_still = nodes.values().any(RawNode::has_ended)
-            && nodes.values().all(|node| !node.daemoned && (node.has_ended() || only_groups(node)));
+            && nodes.values().all(|node| !node.daemoned && (node.has_ended() || has_no_work(node)));
         (is_still && !owes_exit_handler).then(|| Self {
             all_ended,
             since: nodes

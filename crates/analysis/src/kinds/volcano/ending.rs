@@ -32,18 +32,20 @@ fn ends_on(event: &str, task: &Value, spec: &Value) -> bool {
 }
 
 impl Ends {
-    /// A job that is aborted or restarting is not on its way to an end.
-    pub fn of(object: &Value) -> Option<Self> {
+    /// A job that is aborted, or restarts with a retry left, is not on its way to an end.
+    pub fn of(object: &Value, is_out_of_retries: bool) -> Option<Self> {
         let (spec, status) = (&object["spec"], &object["status"]);
-        let phase = status["state"]["phase"].text().unwrap_or("Pending");
-        let is_winding_up = matches!(phase, "Completing" | "Terminating");
+        let phase = status["state"]["phase"].text().unwrap_or_default();
+        let is_winding_up =
+            matches!(phase, "Completing" | "Terminating") || (phase == "Restarting" && is_out_of_retries);
         let tasks = |event| {
             let tasks = spec["tasks"].items().filter(|task| ends_on(event, task, spec));
             tasks.filter_map(|task| Some(task["name"].text()?.to_owned())).collect()
         };
         let live = ["pending", "running", "terminating", "unknown"];
         let has_wound_up = is_winding_up && live.iter().all(|field| status[field].count().unwrap_or(0) == 0);
-        (is_winding_up || matches!(phase, "Pending" | "Running")).then(|| Self {
+        // Volcano takes any phase that it does not know for `Pending`.
+        (is_winding_up || !matches!(phase, "Aborting" | "Aborted" | "Restarting")).then(|| Self {
             min_success: spec["minSuccess"].count().filter(|needed| *needed > 0),
             on_completion: tasks("TaskCompleted"),
             on_failure: tasks("PodFailed"),

@@ -60,8 +60,9 @@ impl Kind for Jobs {
         let went_through = |phase: &str| status["conditions"].items().any(|condition| condition["status"] == phase);
         let may_end_early =
             went_through("Completing") || spec["minSuccess"].count().is_some_and(|needed| needed < replicas);
+        let max_retry = spec["maxRetry"].count().filter(|limit| *limit > 0).unwrap_or(DEFAULT_MAX_RETRY);
         let job = Job {
-            ends: Ends::of(object),
+            ends: Ends::of(object, count(&status["retryCount"]) >= max_retry),
             has_run: went_through("Running"),
             was_aborted: went_through("Aborted"),
             is_aborted: phase == Some("Aborted"),
@@ -77,7 +78,7 @@ impl Kind for Jobs {
                 && !actions().any(|action| action == "CompleteJob"),
             tasks,
             replicas,
-            max_retry: spec["maxRetry"].count().filter(|limit| *limit > 0).unwrap_or(DEFAULT_MAX_RETRY),
+            max_retry,
             retry_count: count(&status["retryCount"]),
             version: count(&status["version"]),
             succeeded: count(&status["succeeded"]),

@@ -29,7 +29,10 @@ fn a_workload_ends_with_the_object_that_runs_it() {
 #[test]
 fn a_workflow_or_a_job_set_whose_own_status_says_that_it_has_ended() {
     let flow = object("argoproj.io/v1alpha1", "Workflow", "flow", json!({}), json!({"phase": "Running"}));
+    let completed = |is: &str| status(&flow, json!({"conditions": [{"type": "Completed", "status": is}]}));
     sound(&flow, &[]);
+    sound(&completed("False"), &[]);
+    stale(&completed("True"), &[]);
     stale(&status(&flow, json!({"finishedAt": at(10)})), &[]);
     stale(&status(&job_set(), json!({"terminalState": "Completed"})), &[]);
 }

@@ -19,6 +19,10 @@ fn a_volcano_job() {
     stale(&job("Running", json!({"minSuccess": 1})), &pods(&["0", "running"]));
     stale(&job("Running", on("PodFailed", "TerminateJob")), &pods(&["1", "running"]));
     stale(&volcano("Completing", 2, json!({}), json!({})), &[]);
+    stale(&job("Inqueue", json!({})), &pods(&["0", "0"]));
+    stale(&volcano("Restarting", 2, json!({}), json!({"retryCount": 3})), &[]);
+    sound(&volcano("Restarting", 2, json!({}), json!({"retryCount": 2})), &[]);
+    sound(&volcano("Restarting", 2, json!({}), json!({"retryCount": 3, "terminating": 1})), &[]);
     sound(&running, &pods(&["0"]));
     sound(&status(&job("Pending", json!({})), json!({"retryCount": 1})), &pods(&["0", "0"]));
     sound(&job("Running", on("PodFailed", "RestartJob")), &pods(&["0", "1"]));

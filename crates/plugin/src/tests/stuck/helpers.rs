@@ -50,7 +50,14 @@ async fn a_word_in_its_name_does_not_make_the_working_container_a_helper() {
 
 #[tokio::test]
 async fn a_sidecar_that_outlives_the_main_container_is_named() {
-    let cases = [(rank(0), "envoy", Some(10 * MINUTE)), (rank(0), "uploader", None), (step("fit"), "envoy", None)];
+    let cases = [
+        (rank(0), "envoy", Some(10 * MINUTE)),
+        (rank(0), "uploader", None),
+        (step("fit"), "envoy", Some(10 * MINUTE)),
+        (step("fit"), "wait", None),
+        (Placement { daemon: true, ..step("db") }, "envoy", None),
+        (Placement { workload: "PipelineRun/train".into(), ..step("fit") }, "envoy", None),
+    ];
     for (placement, other, expected) in cases {
         let store = Fixture::new();
         let mut job = Job::new(&store, 0);
