@@ -49,7 +49,7 @@ pub use registry::{UnknownKind, find_kind};
 pub use reviewer::{JobPods, Review, Reviewer};
 pub use series::{Schedule, Series};
 pub use stuck::{
-    Blockage, Mark, Pace, Progress, Refusal, Sample, Stall, StallJudge, Warning, Watched, Work, blockages, is_executor,
-    is_refusal, merge_paces, name_pods, works,
+    Blockage, Hang, Mark, Pace, Progress, Refusal, Sample, Stall, StallJudge, Warning, Watched, Work, blockages,
+    is_executor, is_refusal, merge_paces, name_pods, works,
 };
 pub use workload::{Kind, KindName, MalformedWorkload, UnseenPod, Workload, is_deliberate_stop};

@@ -8,7 +8,9 @@ use crate::kinds::is_given_up_step;
 use crate::lag::Lag;
 use crate::pod::bounded;
 use crate::stuck::is_queued;
-use crate::{Container, ContainerKind, Exit, Origin, Placement, Pod, PodEvent, PodPhase, Sighting, Termination, exits};
+use crate::{
+    Container, ContainerKind, Exit, Hang, Origin, Placement, Pod, PodEvent, PodPhase, Sighting, Termination, exits,
+};
 
 const MAX_EVENTS: usize = 16;
 
@@ -36,9 +38,8 @@ pub struct PodRecord {
     /// Its job has ended and left it running with nothing to do. Its logs are still read, but nothing waits for them.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub idle: bool,
-    /// The start of the silence that it is stuck in, or was when it ended. The run keeps only its latest.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub silent_since: Option<Timestamp>,
+    pub hang: Option<Hang>,
 }
 
 impl PodRecord {

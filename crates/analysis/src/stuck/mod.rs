@@ -4,6 +4,7 @@
 //! [`Blockage`]s. The [`StallJudge`] holds both against how long they may last.
 
 mod blockage;
+mod hang;
 mod judge;
 mod pace;
 mod progress;
@@ -12,6 +13,7 @@ mod work;
 
 pub(crate) use blockage::is_queued;
 pub use blockage::{Blockage, Refusal, Warning, blockages, is_refusal};
+pub use hang::Hang;
 pub use judge::{StallJudge, Watched};
 pub use pace::{Pace, merge_paces};
 pub use progress::{Mark, Progress, Sample};

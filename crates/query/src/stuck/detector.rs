@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use logcollection_analysis::{Blockage, Pace, Progress, Stall, StallJudge, Watched, Work, merge_paces, works};
+use logcollection_analysis::{Blockage, Hang, Pace, Progress, Stall, StallJudge, Watched, Work, merge_paces, works};
 use logcollection_api::{Outcome, StuckAfter};
 use logcollection_archive::{Archive, Run, Stream};
 
@@ -26,8 +26,8 @@ pub struct Assessment {
     pub stall: Option<Stall>,
     /// For a silence that has not been reported yet: the streams that it rests on.
     pub silent_streams: Vec<Stream>,
-    /// By UID, each pod whose `silent_since` has changed.
-    pub changed_pods: HashMap<String, Option<Timestamp>>,
+    /// By UID, each pod whose `hang` has changed.
+    pub changed_pods: HashMap<String, Option<Hang>>,
     pub paces: Box<[Pace]>,
     /// The run has ended, and what came out at its end shows that the reported silence was none.
     pub was_mistaken: bool,
@@ -73,7 +73,7 @@ impl StuckDetector {
         let found = judge.judge(&watched, &blockages);
         let silences =
             if matches!(found, Some((_, Some(_)))) { judge.silences(&watched, &blockages) } else { Vec::new() };
-        let changed_pods = changed_pods(&works, &silences);
+        let changed_pods = changed_pods(&works, &silences, now);
         let (stall, silent_streams) = match found {
             Some((stall, Some(key))) => {
                 let (streams, is_new) = (streams.remove(key).unwrap_or_default().0, reported != Some(&stall));
@@ -127,9 +127,9 @@ impl StuckDetector {
 }
 
 /// A pod that has ended keeps what it had.
-fn changed_pods(works: &[Work], silences: &[(Stall, &str)]) -> HashMap<String, Option<Timestamp>> {
+fn changed_pods(works: &[Work], silences: &[(Stall, &str)], now: Timestamp) -> HashMap<String, Option<Hang>> {
     let starts = HashMap::<_, _>::from_iter(silences.iter().map(|(stall, key)| (*key, stall.since)));
     let pods = works.iter().flat_map(|work| work.running().map(|(record, _)| (record, starts.get(work.key).copied())));
-    let changed = pods.filter(|(record, since)| record.silent_since != *since);
-    changed.map(|(record, since)| (record.pod.uid.clone(), since)).collect()
+    let hangs = pods.map(|(record, since)| (record, Hang::updated(record.hang, since, now)));
+    hangs.filter(|(record, hang)| record.hang != *hang).map(|(record, hang)| (record.pod.uid.clone(), hang)).collect()
 }

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use logcollection_analysis::{
-    Container, ContainerKind, PodRecord, Stall, Termination, Work, blockages, is_deadline, name_pods, works,
+    Container, ContainerKind, Hang, PodRecord, Stall, Termination, Work, blockages, is_deadline, name_pods, works,
 };
 use logcollection_api::{Outcome, StuckReason};
 use logcollection_archive::{Archive, Run, Stream};
@@ -52,9 +52,11 @@ pub(crate) async fn explain(archive: &Archive, run: &Run, has_failure: bool) -> 
 pub(crate) async fn blame_hangs(archive: &Archive, run: &Run, attempts: &mut [Attempt]) -> Result<(), Problem> {
     for failure in attempts.iter_mut().filter_map(|it| it.first_failure.as_mut()).filter(|it| it.is_mere_stop()) {
         let pods = &run.facts().pods;
-        let since = pods.get(&failure.pod_uid).and_then(|record| record.silent_since);
-        let Some(since) = since.filter(|since| failure.time > Some(*since)) else { continue };
-        let peers = pods.values().filter(|it| it.silent_since == Some(since)).map(|it| it.pod.name.clone());
+        let hang = pods.get(&failure.pod_uid).and_then(|record| record.hang);
+        let hang = hang.filter(|hang| failure.time.is_some_and(|exit| hang.lasted_to(exit)));
+        let Some(Hang { since, .. }) = hang else { continue };
+        let peers =
+            pods.values().filter(|it| it.hang.is_some_and(|hang| hang.since == since)).map(|it| it.pod.name.clone());
         if !was_held_back(archive, run, &Stall::new(StuckReason::Silent, since, peers.collect(), "".into(), "")).await?
         {
             failure.blame_hang();

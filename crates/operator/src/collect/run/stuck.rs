@@ -8,7 +8,7 @@ use futures::FutureExt;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1 as core;
 use kube::api::{Api, LogParams};
-use logcollection_analysis::{Blockage, PodRecord, Refusal, Stall, Warning, blockages};
+use logcollection_analysis::{Blockage, Hang, PodRecord, Refusal, Stall, Warning, blockages};
 use logcollection_api::{Outcome, StreamState, StuckAfter, StuckReason};
 use logcollection_archive::{Fact, RunInfo, Stream};
 use logcollection_ingest::Trouble;
@@ -64,8 +64,8 @@ impl TrackedRun {
             if info.stall().is_some() {
                 self.writer.record(Fact::Run(RunInfo { stuck: None, ..info }));
                 let facts = self.writer.facts();
-                let live = facts.pods.values().filter(|it| it.silent_since.is_some() && !it.pod.phase.is_finished());
-                self.record_silences(live.map(|record| (record.pod.uid.clone(), None)));
+                let live = facts.pods.values().filter(|it| it.hang.is_some() && !it.pod.phase.is_finished());
+                self.record_hangs(live.map(|record| (record.pod.uid.clone(), None)));
             }
             return;
         }
@@ -97,15 +97,15 @@ impl TrackedRun {
     }
 
     /// `pods` are UIDs.
-    fn record_silences(&self, pods: impl IntoIterator<Item = (String, Option<Timestamp>)>) {
-        for (uid, silent_since) in pods {
+    fn record_hangs(&self, pods: impl IntoIterator<Item = (String, Option<Hang>)>) {
+        for (uid, hang) in pods {
             let Some(record) = self.writer.facts().pods.get(&uid).cloned() else { continue };
-            self.writer.record(Fact::Pod(Arc::new(PodRecord { silent_since, ..PodRecord::clone(&record) })));
+            self.writer.record(Fact::Pod(Arc::new(PodRecord { hang, ..PodRecord::clone(&record) })));
         }
     }
 
     fn record_assessment(&self, Assessment { stall, changed_pods, paces, was_mistaken, .. }: Assessment) {
-        self.record_silences(changed_pods);
+        self.record_hangs(changed_pods);
         let info = self.writer.facts().run.clone();
         // The kubelet words the same trouble in turns, such as ErrImagePull and ImagePullBackOff.
         let is_same = |(new, old): (&Stall, &Stall)| {

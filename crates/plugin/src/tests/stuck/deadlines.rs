@@ -93,15 +93,18 @@ fn killed(time: i64) -> [Value; 4] {
 
 #[tokio::test]
 async fn a_step_that_a_deadline_kills_is_a_hang_only_if_it_was_stuck_then() {
-    let cases = [(15, "", "Hang"), (1, "", "Infrastructure"), (15, "step 99", "Infrastructure")];
-    for (way, (minutes, afterwards, expected)) in (0..4).flat_map(|way| cases.map(|case| (way, case))) {
+    let cases = [(15, 0, "Hang"), (1, 0, "Infrastructure"), (15, 2 * MINUTE, "Infrastructure")];
+    for (way, (minutes, resumed_for, expected)) in (0..4).flat_map(|way| cases.map(|case| (way, case))) {
         let store = Fixture::new();
         let mut job = Job::new(&store, 0);
         job.start("p0", step("fit"), &["main"]);
         job.train(2 * MINUTE).await;
         job.pass(minutes * MINUTE).await;
-        job.pass_with(30, |job| (!afterwards.is_empty()).then(|| job.print("p0", afterwards)).unwrap_or_default())
-            .await;
+        job.train(resumed_for).await;
+        // Its answer to the kill is seen before its status is.
+        job.now += 1;
+        job.print("p0", "Shutting down");
+        job.assess().await;
         job.set("p0", step("fit"), killed(job.now)[way].clone());
         // The exit handler's progress ends the run's report.
         job.start("handler", step("notify"), &["main"]);

@@ -107,9 +107,8 @@ impl<'a> Job<'a> {
 
     fn set_object(&self, placement: Placement, object: Value) {
         let pod = Pod::from(&serde_json::from_value::<k8s_openapi::api::core::v1::Pod>(object).unwrap());
-        let silent_since = self.run.facts().pods.get(&pod.uid).and_then(|record| record.silent_since);
-        self.run
-            .record(Fact::Pod(Arc::new(PodRecord { silent_since, ..PodRecord::new(pod, placement, at(self.now)) })));
+        let hang = self.run.facts().pods.get(&pod.uid).and_then(|record| record.hang);
+        self.run.record(Fact::Pod(Arc::new(PodRecord { hang, ..PodRecord::new(pod, placement, at(self.now)) })));
     }
 
     fn print(&self, pod: &str, text: &str) {
@@ -130,9 +129,8 @@ impl<'a> Job<'a> {
         let Self { after, can_read, can_copy, .. } = *self;
         let circumstances = Circumstances { after, now, blockages, can_read, can_copy };
         let found = self.detector.assess(&run, circumstances).await.unwrap();
-        for (uid, silent_since) in found.changed_pods {
-            self.run
-                .record(Fact::Pod(Arc::new(PodRecord { silent_since, ..PodRecord::clone(&run.facts().pods[&uid]) })));
+        for (uid, hang) in found.changed_pods {
+            self.run.record(Fact::Pod(Arc::new(PodRecord { hang, ..PodRecord::clone(&run.facts().pods[&uid]) })));
         }
         let (stuck, paces) = (found.stall.map(Box::new), found.paces);
         self.run.record(Fact::Run(RunInfo { stuck, paces, ..run.info().clone() }));
