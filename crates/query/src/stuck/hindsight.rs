@@ -177,12 +177,17 @@ async fn silence_before(
     let longest = pauses.chain(known.map(|pace| pace.pause())).max().unwrap_or_default();
     let was_reporting = longest >= SignedDuration::from_secs(1) || marks.iter().any(|mark| mark.count.is_some());
     let is_long = |since: &Timestamp| stop.duration_since(*since) >= longest.saturating_mul(MARGIN).max(LEAST_SILENCE);
-    let Some(since) = marks.last().map(|mark| mark.time).filter(|since| was_reporting && is_long(since)) else {
-        return Ok(None);
-    };
+    let exit = last_stop.checked_add(TIME_TO_EXIT).unwrap_or(last_stop);
+    let stopped = work.pods.iter().filter(|record| streams.iter().any(|it| it.facts.pod_uid == record.pod.uid));
+    let reported =
+        stopped.filter_map(|record| record.hang).filter(|hang| hang.lasted_to(exit)).max_by_key(|hang| hang.since);
+    let by_lines = || marks.last().map(|mark| mark.time).filter(|since| was_reporting && is_long(since));
+    let Some(since) = reported.map(|hang| hang.since).or_else(by_lines) else { return Ok(None) };
     let pods = Vec::from_iter(std::collections::BTreeSet::from_iter(streams.iter().map(|it| it.facts.pod.clone())));
     let state = format!("{} silent", name_pods(&pods));
     let stall = Stall { until: Some(stop), ..Stall::new(StuckReason::Silent, since, pods, state, "") };
     let stall = describe(archive, run, &streams, stall).await?;
-    note_complaints(archive, run, &streams, stall, stop).await.map(Some)
+    // What ended a reported silence was the answer to the kill, and no complaint.
+    let halfway = reported.and_then(|_| since.checked_add(stop.duration_since(since) / 2).ok());
+    note_complaints(archive, run, &streams, stall, halfway.unwrap_or(stop)).await.map(Some)
 }
