@@ -56,7 +56,9 @@ impl Ends {
     pub fn ending<'a>(&self, job: &Job, pods: &[&'a PodRecord]) -> Option<Ending<'a>> {
         let is_stopping =
             |it: &&PodRecord| it.pod.deleting && !it.pod.phase.is_finished() && it.sighting == Sighting::Present;
-        if job.delays_actions || job.replicas == 0 || pods.iter().any(is_stopping) {
+        // Where the pods of a last restart are known, `WorkloadActiveButPodsFailed` goes by them.
+        let is_left_to_pods = job.active_as == Some("Restarting") && !pods.is_empty();
+        if is_left_to_pods || job.delays_actions || job.replicas == 0 || pods.iter().any(is_stopping) {
             return None;
         }
         if self.has_wound_up {
