@@ -175,7 +175,9 @@ async fn a_hang_after_a_banner_is_reported_only_if_the_series_is_known_to_print(
         let mut good = Job::new(&store, 1);
         good.print("p0", "Loading data");
         good.pass_with(2 * MINUTE, |job| {
-            prints.then(|| job.print("p0", &format!("step {}", job.now))).unwrap_or_default()
+            if prints {
+                job.print("p0", &format!("step {}", job.now));
+            }
         })
         .await;
         good.succeed().await;
