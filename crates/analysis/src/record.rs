@@ -8,7 +8,9 @@ use crate::kinds::is_given_up_step;
 use crate::lag::Lag;
 use crate::pod::bounded;
 use crate::stuck::is_queued;
-use crate::{Container, ContainerKind, Exit, Origin, Placement, Pod, PodEvent, PodPhase, Sighting, Termination, exits};
+use crate::{
+    Container, ContainerKind, Exit, Hang, Origin, Placement, Pod, PodEvent, PodPhase, Sighting, Termination, exits,
+};
 
 const MAX_EVENTS: usize = 16;
 
@@ -36,6 +38,8 @@ pub struct PodRecord {
     /// Its job has ended and left it running with nothing to do. Its logs are still read, but nothing waits for them.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub idle: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hang: Option<Hang>,
 }
 
 impl PodRecord {

@@ -5,6 +5,7 @@ mod executor;
 mod node_name;
 mod nodes;
 mod raw_node;
+mod retries;
 mod rules;
 mod sidecars;
 mod stale;
@@ -27,7 +28,7 @@ use self::steps::StepNames;
 pub(crate) use self::steps::whole_path;
 use crate::claim::FindingCollector;
 use crate::ending::Ending;
-use crate::json::Lenient;
+use crate::json::{Lenient, true_condition};
 use crate::pod::bounded;
 use crate::workload::{Controller, Kind, KindName, WorkloadState};
 use crate::{Container, ContainerKind, Placement, Pod, PodRecord, Refusal, UnseenPod, Workload};
@@ -75,9 +76,11 @@ impl Kind for Workflows {
             started: status["startedAt"].time(),
             pod_name_format: object["metadata"]["annotations"][POD_NAME_FORMAT].text().map(str::to_owned),
             ids_by_name: nodes.iter().map(|(id, node)| (node_name::split_items(&node.name).0, id.clone())).collect(),
+            has_yet_to_start: status["phase"] == "Pending" && nodes.is_empty(),
             nodes,
             standstill,
             finished: status["finishedAt"].time(),
+            is_completed: true_condition(object, "Completed").is_some(),
             is_shut_down: object["spec"]["shutdown"].text().is_some(),
             ignored_sidecars: ignored_sidecars(&format!("Workflow/{name}"), object),
         };
@@ -93,8 +96,12 @@ struct Workflow {
     pod_name_format: Option<String>,
     nodes: BTreeMap<String, Node>,
     standstill: Option<Standstill>,
+    /// It is `Pending` and lists no step, so it should have no pod.
+    has_yet_to_start: bool,
     /// `argo retry` removes it.
     finished: Option<Timestamp>,
+    /// By its condition, which `argo retry` makes false.
+    is_completed: bool,
     is_shut_down: bool,
     /// By the name without its loop items, as pods keep it.
     ids_by_name: BTreeMap<String, String>,
@@ -204,6 +211,11 @@ impl Controller for Workflow {
         self.nodes.values().filter_map(|node| node.refusal.as_ref()).min_by_key(|refusal| refusal.since)
     }
 
+    fn missed_deadline(&self) -> Option<&str> {
+        let failed = self.nodes.values().filter(|node| node.failed);
+        failed.max_by_key(|node| (node.finished, node.missed_deadline.is_some()))?.missed_deadline.as_deref()
+    }
+
     fn place(&self, pod: &Pod, stored: Option<&Placement>, known: &[&PodRecord]) -> Placement {
         let node = self.nodes.get(self.node_id(pod));
         let members = node.map(|node| &node.members).filter(|members| !members.is_empty());
@@ -250,7 +262,12 @@ impl Controller for Workflow {
     }
 
     fn ending<'a>(&self, pods: &[&'a PodRecord]) -> Option<Ending<'a>> {
-        self.standstill.as_ref().and_then(|it| it.ending(pods)).or(Ending::by_completion_time(self.finished))
+        let has_ended = |record: &&PodRecord| record.pod.phase.is_finished() && !record.is_leaving();
+        let unlisted = (self.has_yet_to_start && pods.iter().all(has_ended))
+            .then(|| Ending::by_pods("its pods have ended while its status lists no step", pods.iter().copied()));
+        let standstill = self.standstill.as_ref().and_then(|it| it.ending(pods));
+        let completed = self.is_completed.then(|| Ending::stated("its condition Completed is true", None));
+        standstill.or(unlisted.flatten()).or(Ending::by_completion_time(self.finished)).or(completed)
     }
 
     fn review(&self, workload: &Workload, pods: &[&PodRecord], collector: &mut FindingCollector) {
