@@ -16,4 +16,3 @@ resources:
   - viewer.yaml
   - cluster-collections.yaml
   - certificates.yaml
-  - sessions.yaml

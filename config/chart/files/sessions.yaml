@@ -1,4 +1,4 @@
-# Generated from config/rbac/sessions.yaml by config/generate. Do not edit.
+# Generated from config/sign-in/sessions.yaml by config/generate. Do not edit.
 # Where the operator keeps the sessions of people who sign in. docs/sign-in.md has the scheme.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

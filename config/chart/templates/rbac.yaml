@@ -1,6 +1,13 @@
 {{- include "logcollection.file" (list . "service-account" (dict "annotations" .Values.serviceAccountAnnotations)) }}
-{{- range list "cluster-role" "reviewer" "reader" "editor" "viewer" "cluster-collections" "certificates" "sessions" "user-roles" "ray-files-role" }}
+{{- range list "cluster-role" "reviewer" "reader" "editor" "viewer" "cluster-collections" "certificates" "user-roles" "ray-files-role" }}
 {{- include "logcollection.file" (list $ . dict) }}
+{{- end }}
+{{- $hasSignIn := (.Values.oidc).issuer }}
+{{- range .Values.env }}
+{{- $hasSignIn = or $hasSignIn (eq .name "LOGCOLLECTION_OIDC_ISSUER") }}
+{{- end }}
+{{- if $hasSignIn }}
+{{- include "logcollection.file" (list . "sessions" dict) }}
 {{- end }}
 {{- range .Values.namespaces }}
 {{- include "logcollection.file" (list $ "collect" (dict "namespace" .)) }}

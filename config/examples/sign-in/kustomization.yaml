@@ -4,6 +4,8 @@ kind: Kustomization
 resources:
   - ../../default
   - ingress.yaml
+components:
+  - ../../sign-in
 patches:
   # With shards, this reaches every one, as it must.
   - target: {kind: Deployment, labelSelector: logcollection.dev/shard}

@@ -207,6 +207,18 @@ fn the_charts_values_for_sign_in_are_the_operators_flags_and_its_ingress_follows
 }
 
 #[test]
+fn the_chart_lets_the_operator_keep_sessions_only_where_people_sign_in() {
+    let grants = |values: &str| {
+        let objects = documents(&chart("logcollection-system", &["--set", values]));
+        objects.iter().filter(|object| object["metadata"]["name"] == "logcollection-sessions").count()
+    };
+    let variable = |name| format!("env[0].name=LOGCOLLECTION_{name},env[0].value=https://i,env[1].name=TZ");
+    assert_eq!(["externalURL=https://c", &variable("ALERTMANAGER")].map(grants), [0, 0]);
+    let values = "externalURL=https://c,oidc.issuer=https://i,oidc.clientID=c";
+    assert_eq!([values, &variable("OIDC_ISSUER")].map(grants), [2, 2]);
+}
+
+#[test]
 fn the_chart_refuses_cause_rules_that_would_stop_the_operator() {
     for (rule, named) in [
         (json!({"cause": "No licence", "class": "Auth", "pattern": "seats"}), "cause"),
@@ -298,7 +310,7 @@ fn the_chart_refuses_values_that_would_misplace_logs_or_stop_the_operator() {
 #[test]
 fn each_rule_of_a_role_has_its_reason_above_it() {
     let mut rules = 0;
-    for file in ["config/rbac", "config/team", "config/agent/objects", "config/shards"]
+    for file in ["config/rbac", "config/team", "config/agent/objects", "config/shards", "config/sign-in"]
         .iter()
         .flat_map(|folder| fs::read_dir(cluster::repository(folder)).unwrap())
     {

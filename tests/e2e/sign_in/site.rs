@@ -38,7 +38,7 @@ pub enum Provider {
 impl Site {
     /// `accounts` holds each login's claims.
     pub async fn start(test: &Scenario, kind: Provider, accounts: Value) -> Self {
-        let shipped = fs::read_to_string(cluster::repository("config/rbac/sessions.yaml")).unwrap();
+        let shipped = fs::read_to_string(cluster::repository("config/sign-in/sessions.yaml")).unwrap();
         fs::write(test.path("sessions.yaml"), shipped.replace("\n  namespace: logcollection-system", "")).unwrap();
         test.kubectl(&["apply", "--filename", test.path("sessions.yaml").to_str().unwrap()]);
 
