@@ -8,6 +8,7 @@ import backlog
 import cluster
 import diagnosing
 import following
+import forwarding
 import idle
 import live
 import month
@@ -32,6 +33,7 @@ CASES: dict[str, Callable[[], None]] = {
     "diagnosing": diagnosing.run,
     "viewing": viewing.run,
     "following": following.run,
+    "forwarding": forwarding.run,
     "namespaces": namespaces.run,
     "idle": idle.run,
 }
