@@ -124,7 +124,7 @@ spec:
                     type: object
                   deletionPolicy:
                     default: Retain
-                    description: "What happens to the logs when this collection is deleted: Retain keeps them until they expire, Delete purges them."
+                    description: "What happens to the logs when this collection is deleted: Retain keeps them until they expire, Delete removes them."
                     enum:
                     - Retain
                     - Delete

@@ -87,7 +87,7 @@ spec:
                 type: object
               deletionPolicy:
                 default: Retain
-                description: "What happens to the logs when this collection is deleted: Retain keeps them until they expire, Delete purges them."
+                description: "What happens to the logs when this collection is deleted: Retain keeps them until they expire, Delete removes them."
                 enum:
                 - Retain
                 - Delete
@@ -305,7 +305,7 @@ spec:
                 x-kubernetes-list-type: map
               inconsistencies:
                 default: []
-                description: At most 50 inconsistencies. The archive has all of them.
+                description: At most 50 inconsistencies. The store has all of them.
                 items:
                   description: A contradiction in the status of a pod or a workload.
                   properties:

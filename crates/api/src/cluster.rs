@@ -63,7 +63,7 @@ impl ClusterLogCollectionSpec {
         target::selector("namespaceSelector", &self.namespace_selector)
     }
 
-    /// The spec of each LogCollection. Those go when their owner does, so they must not purge.
+    /// The spec of each LogCollection. Those go when their owner does, so they must not delete their logs.
     pub fn collection(&self) -> LogCollectionSpec {
         LogCollectionSpec { deletion_policy: DeletionPolicy::Retain, ..self.template.clone() }
     }

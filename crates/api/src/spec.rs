@@ -88,7 +88,7 @@ pub struct LogCollectionSpec {
     #[serde(default)]
     pub ray_files: bool,
 
-    /// What happens to the logs when this collection is deleted: Retain keeps them until they expire, Delete purges
+    /// What happens to the logs when this collection is deleted: Retain keeps them until they expire, Delete removes
     /// them.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
@@ -208,7 +208,7 @@ pub enum DeletionPolicy {
     /// They stay until they expire.
     #[default]
     Retain,
-    /// They are purged.
+    /// They are deleted.
     Delete,
 }
 

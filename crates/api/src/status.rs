@@ -37,7 +37,7 @@ pub struct LogCollectionStatus {
     pub runs: Vec<RunStatus>,
     /// At most 50 pods, troubled ones first.
     pub pods: Vec<PodSummary>,
-    /// At most 50 inconsistencies. The archive has all of them.
+    /// At most 50 inconsistencies. The store has all of them.
     pub inconsistencies: Vec<Inconsistency>,
     /// At most ten cases of pods that may belong to a run but are not collected, such as a step's job that cannot be found.
     pub not_collected: Vec<NotCollected>,

@@ -78,11 +78,6 @@ pub struct FailureNotice {
 }
 
 impl RunInfo {
-    /// Whether its status gives a deadline as the reason for its failure.
-    pub fn has_passed_deadline(&self) -> bool {
-        self.failure.as_ref().is_some_and(|failure| failure.to_lowercase().contains("deadline"))
-    }
-
     /// What it is stuck on now.
     pub fn stall(&self) -> Option<&Stall> {
         self.stuck.as_deref().filter(|stall| stall.until.is_none() && !self.released)

@@ -1,4 +1,4 @@
-//! Forwards stored lines, gaps and verdicts over OTLP/HTTP. `docs/forwarding.md` describes what a receiver gets.
+//! Forwards stored lines, gaps and verdicts over OTLP/HTTP. `docs/reference/forwarding.md` describes what a receiver gets.
 //!
 //! The [`Forwarder`] starts a `follower` for each run that has something to send. That reads a `batch` from the archive,
 //! gives it to the `receiver`, and stores its cursors with the run. Nothing is queued: a batch that was not taken is

@@ -23,7 +23,7 @@ pub enum Command {
     List(list::Args),
     /// List runs across collections, newest first
     Runs(runs::Args),
-    /// List the streams of a run or a collection: one row for each run of each container
+    /// List the streams of a run or a collection: one row for each start of each container
     Streams(streams::Args),
     /// Print the logs of a run, merged by time
     Logs(logs::Args),

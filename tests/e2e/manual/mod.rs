@@ -14,12 +14,11 @@ use crate::access::front::{self, User};
 use crate::harness::{Scenario, batch, cluster, eventually, pods};
 
 /// Every other page directly in `docs/` is run, so a new one is too.
-const NOT_RUN: [(&str, &str); 6] = [
+const NOT_RUN: [(&str, &str); 5] = [
     ("alerts.md", "a reference, whose rules `install::monitoring` tests"),
     ("format.md", "a reference, whose scripts `format` runs"),
     ("performance.md", "the benchmarks take an hour"),
     ("release.md", "for maintainers; `make test-dist` packs a release"),
-    ("stuck.md", "a run takes minutes to count as stuck"),
     ("upgrade.md", "it starts from an earlier release's install"),
 ];
 /// For a command that hangs.

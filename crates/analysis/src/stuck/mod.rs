@@ -1,4 +1,4 @@
-//! Whether a run is stuck. `docs/stuck.md` gives the reasoning.
+//! Whether a run is stuck. `docs/reference/stuck.md` gives the reasoning.
 //!
 //! A run's pods form [`Work`]s. Samples of their lines add up to each one's [`Progress`], and statuses and warnings show
 //! [`Blockage`]s. The [`StallJudge`] holds both against how long they may last.
