@@ -107,10 +107,13 @@ pub const SHAPES: &[Shape] = &[
         starts_word: false,
         accepts: |secret, whole| is_login(whole) && !follows_port(secret) && !is_variable(secret),
     },
-    // A password in a URL's query, a connection string or a flag.
+    // A password in a URL's query, a connection string or a flag. In the last two it may hold a query's separators.
     Shape {
         anchors: &["word="],
-        pattern: r#"(?:[?&;]|\\u0026)?[Pp]assword=([^\s&;"'<>\\]+)"#,
+        pattern: concat!(
+            r#"(?:(?:[?&;]|\\u0026)[Pp]|P)assword=([^\s&;"'<>\\]+)"#,
+            r#"|password=([^\s&;"'<>\\](?:[&;<>]*[^\s&;"'<>\\])*)"#,
+        ),
         starts_word: false,
         accepts: |secret, whole| is_password(secret) && !(whole.starts_with(b"p") && is_source_code(secret)),
     },
@@ -118,12 +121,15 @@ pub const SHAPES: &[Shape] = &[
     Shape {
         anchors: &["PASSW", "SQL_PWD", "assword", "asswd"],
         pattern: concat!(
-            r#"(?:PASSW(?:OR)?D|MYSQL_PWD)=([^\s"'\\<]\S*)"#,
-            r#"|(?:(?i:passw(?:or)?d)|MYSQL_PWD)(?:=|\\*['"]: ?|\\*", ?\\*"value\\*": ?)\\*"#,
-            r#"(?:'([^\s'](?:[^'\\]|\\+[^'\\])*)|"([^\s"\\](?:[^"\\]|\\+[^"\\])*))"#,
+            // It goes up to a space, or to the end of a string in JSON.
+            r#"(?:PASSW(?:OR)?D|MYSQL_PWD)=([^\s"'\\<](?:[^\s"\\]|\\+[^\s"\\]|["\\]+[^\s"\\,\]}])*)"#,
+            r#"|(?:(?i:passw(?:or)?d)|MYSQL_PWD)(?:\\*['"], ?\\*['"]value)?(?:\\*['"]\]?)? *(?:=>?|:) *b?"#,
+            r#"(?:'((?:[^\s'\\]|\\.)(?:[^'\\]|\\.)*)|"((?:[^\s"\\]|\\.)(?:[^"\\]|\\.)*)"#,
+            // Its quotes are escaped, as in JSON within JSON.
+            r#"|\\+'((?:[^\s'\\]|\\+[^'\\])(?:\\*[^'\\])*)|\\+"((?:[^\s"\\]|\\+[^"\\])(?:\\*[^"\\])*))"#,
         ),
         starts_word: false,
-        accepts: |secret, _| is_password(secret),
+        accepts: |secret, _| is_password(secret) && !follows_string(secret),
     },
     // A signed URL of S3, CloudFront, Google Cloud Storage or Azure, and AWS's signed header.
     Shape {
@@ -187,9 +193,15 @@ fn is_password(text: &[u8]) -> bool {
     !is_variable(text) && !settings.iter().any(|setting| text.eq_ignore_ascii_case(setting.as_bytes()))
 }
 
-/// An argument in a traceback's line, as in `connect(user=user, password=config.password)`.
+/// An argument in a traceback, as in `connect(user=user, password=config.password)`, or the `b` before a quote.
 fn is_source_code(text: &[u8]) -> bool {
-    matches!(text, [.., b',' | b')' | b'(' | b'['] | [.., b')', b':']) && !text.iter().any(u8::is_ascii_digit)
+    matches!(text, [.., b',' | b')' | b'(' | b'['] | [.., b')', b':'] | b"b")
+        && !text.iter().any(|byte| byte.is_ascii_digit() || b"&;<".contains(byte))
+}
+
+/// The quote before it closed a string, as in `input("Password: ")` or `print('password=', p)`.
+fn follows_string(text: &[u8]) -> bool {
+    matches!(text, [b')' | b','] | [b')' | b',', b' ', ..] | [b')', b')' | b',' | b':'])
 }
 
 /// As in `http://host:80?mail=a@b`, where the URL has no password.
