@@ -6,7 +6,6 @@ use memchr::memmem::Finder;
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
-use crate::read::holds_job;
 use crate::{RunSummary, StreamFacts, StreamKey};
 
 /// The version of this layout. Each object states the version of its own format.
@@ -131,7 +130,7 @@ impl FolderPattern {
     }
 
     pub fn matches_job(&self, run: &RunSummary) -> bool {
-        self.job.as_ref().is_some_and(|(name, _)| holds_job(run, name))
+        self.job.as_ref().is_some_and(|(name, _)| run.holds_job(name))
     }
 
     /// Without parsing the summary.

@@ -82,6 +82,10 @@ pub struct RunSummary {
 }
 
 impl RunSummary {
+    pub(crate) fn holds_job(&self, name: &str) -> bool {
+        self.jobs.iter().any(|job| job.split_once('/').is_some_and(|(_, own)| own == name))
+    }
+
     /// Its retention has begun, no stream is live, and the store holds all of it.
     pub fn is_finished(&self) -> bool {
         let is_stored = self.lines_stored && self.facts_stored;

@@ -13,7 +13,7 @@ pub use merge::Merged;
 pub use outline::Stretch;
 pub use seek::Seek;
 pub use source::{Change, RunFilter, RunListing, Subscription};
-pub(crate) use source::{RunSource, holds_job, resolve};
+pub(crate) use source::{RunSource, resolve};
 pub(crate) use stored::{POLL, StoreSource};
 pub use stream::{Entry, Prefilter, StreamReader};
 

@@ -47,13 +47,9 @@ impl RunFilter {
 
     fn takes(&self, run: &RunSummary) -> bool {
         let is_named =
-            |wanted| [&run.info.name, &run.info.uid].contains(&wanted) || self.or_job && holds_job(run, wanted);
+            |wanted| [&run.info.name, &run.info.uid].contains(&wanted) || self.or_job && run.holds_job(wanted);
         !run.deleted && self.name_or_uid.as_ref().is_none_or(is_named)
     }
-}
-
-pub(crate) fn holds_job(run: &RunSummary, name: &str) -> bool {
-    run.jobs.iter().any(|job| job.split_once('/').is_some_and(|(_, own)| own == name))
 }
 
 #[derive(Debug, Default)]
