@@ -14,11 +14,17 @@ const PHRASES: [&str; 6] = [
     "it belongs to has timed out",
     "exceeded the specified timeout limit",
 ];
+/// All that Argo says of a step that was still pending at its template's `timeout`.
+const BY_ARGO_TEMPLATE: &str = "timeout";
 const BY_TEKTON: &str = r#""key":"Reason","value":"TimeoutExceeded""#;
 
 /// Whether a workload's failure, as `reason: message`, says that its time ran out.
 pub fn is_deadline(failure: &str) -> bool {
-    failure.split(": ").any(|part| REASONS.contains(&part)) || PHRASES.iter().any(|phrase| failure.contains(phrase))
+    // What follows an exit code is the container's own message.
+    let was_pending = failure.rsplit(": ").next() == Some(BY_ARGO_TEMPLATE) && !failure.contains("exit code");
+    was_pending
+        || failure.split(": ").any(|part| REASONS.contains(&part))
+        || PHRASES.iter().any(|phrase| failure.contains(phrase))
 }
 
 impl Termination {

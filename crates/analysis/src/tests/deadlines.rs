@@ -19,6 +19,10 @@ fn each_controller_has_its_own_words() {
         ("PipelineRunTimeout: PipelineRun \"ci\" failed to finish within \"1h0m0s\"", true),
         ("TaskRunCancelled: TaskRun cancelled as the PipelineRun it belongs to has timed out.", true),
         ("Failed: \"step-test\" exited because the step exceeded the specified timeout limit", true),
+        ("timeout", true),
+        ("child 'fit-123' failed: timeout", true),
+        ("main: Error (exit code 1): timeout", false),
+        ("dial tcp 10.0.0.1:443: i/o timeout", false),
         ("child 'deadline-report-123' failed", false),
         ("failed to run spark-submit: context deadline exceeded", false),
     ];
