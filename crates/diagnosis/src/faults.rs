@@ -12,7 +12,7 @@ use crate::evidence::ProcessKey;
 use crate::launchers::WorkerExit;
 use crate::survival::{ProcessOutput, UnresolvedError};
 use crate::tries::{ContainerRun, StatusFailure};
-use crate::{Failure, LogEvidence};
+use crate::{Failure, LogEvidence, ProgressReader};
 
 /// Exits are timed in whole seconds, and nodes' clocks differ.
 pub(crate) const TIE: SignedDuration = SignedDuration::from_secs(1);
@@ -20,6 +20,8 @@ pub(crate) const TIE: SignedDuration = SignedDuration::from_secs(1);
 pub(crate) const TEARDOWN: SignedDuration = SignedDuration::from_secs(5);
 /// A process that lives this long after an error, while its peers make progress, did not die of it.
 const LONGEST_DYING: SignedDuration = SignedDuration::from_secs(60);
+/// So many similar lines are a loop, and no answer to a kill.
+const LEAST_LOOP: usize = 3;
 
 #[derive(Clone)]
 pub(crate) struct Fault<'a> {
@@ -148,9 +150,21 @@ impl<'a> ContainerEvidence<'a> {
         Some(self.of_death(Death { doubt, ..death }, rank))
     }
 
+    /// When it last printed, if a deadline or a deletion stopped it in a loop, even one of warnings or indented lines.
+    fn looped_until_stopped(&self) -> Option<Timestamp> {
+        let is_late = self.unit.status_failure.as_ref().is_some_and(|it| it.cause.is(&causes::DEADLINE));
+        if !is_late && !self.unit.was_deleted() {
+            return None;
+        }
+        let mut reader = ProgressReader::default();
+        let marks = Vec::from_iter(self.log.last_lines.iter().filter_map(|line| reader.read(line)));
+        let in_loop = marks.iter().rfind(|mark| marks.iter().filter(|it| it.kind == mark.kind).count() >= LEAST_LOOP);
+        in_loop.map(|mark| mark.time)
+    }
+
     /// The errors of a process that neither its exit nor the rest of the job shows it to have outlived.
     fn standing(&self, output: &'a ProcessOutput) -> Vec<&'a UnresolvedError> {
-        let exit = self.unit.exit;
+        let (exit, working_at) = (self.unit.exit, self.looped_until_stopped());
         let was_survived = |UnresolvedError { error, progress, .. }: &UnresolvedError| {
             let outlived = |time: Timestamp| time.duration_since(error.time) > LONGEST_DYING;
             let job_went_on =
@@ -158,7 +172,10 @@ impl<'a> ContainerEvidence<'a> {
             // Buffered output is flushed only by an orderly exit, and Python's after an exception is 1.
             let printed_on = *progress > 0 && exit.is_none_or(|exit| exit.exit_code != 1);
             let is_lasting = error.shape == Shape::FailedTest || (error.cause.is(&causes::NAN_LOSS) && !error.is_firm);
-            (!is_lasting && (job_went_on || printed_on)) || (self.unit.succeeded() && error.shape != Shape::Traceback)
+            let worked_on = working_at.is_some_and(outlived);
+            worked_on
+                || (!is_lasting && (job_went_on || printed_on))
+                || (self.unit.succeeded() && error.shape != Shape::Traceback)
         };
         output.unresolved.iter().filter(|unresolved| !was_survived(unresolved)).collect()
     }

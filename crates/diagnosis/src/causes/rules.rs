@@ -13,7 +13,7 @@ use crate::Attempt;
 use crate::pattern::Table;
 
 /// Raise it with any change that can alter a verdict.
-const BUILT_IN_VERSION: u32 = 6;
+const BUILT_IN_VERSION: u32 = 7;
 /// A cause's name goes into status and Events.
 const MAX_NAME_BYTES: usize = 63;
 

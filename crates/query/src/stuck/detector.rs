@@ -29,7 +29,7 @@ pub struct Assessment {
     /// By UID, each pod whose `hang` has changed.
     pub changed_pods: HashMap<String, Option<Hang>>,
     pub paces: Box<[Pace]>,
-    /// The run has ended, and what came out at its end shows that the reported silence was none.
+    /// The run has ended, and its end shows that the report is no reason for that.
     pub was_mistaken: bool,
 }
 
@@ -85,11 +85,14 @@ impl StuckDetector {
             None if after == StuckAfter::Never || works.iter().any(Work::is_under_way) => (None, Vec::new()),
             // Its pods were stopped, perhaps by a deadline, and `why` is to tell what came before.
             None => {
-                (info.stuck.as_deref().cloned().map(|it| Stall { until: it.until.or(Some(now)), ..it }), Vec::new())
+                let stopped = info.stuck.as_deref().filter(|stall| !hindsight::was_overcome(run, stall));
+                (stopped.cloned().map(|it| Stall { until: it.until.or(Some(now)), ..it }), Vec::new())
             }
         };
         let was_mistaken = match info.stuck.as_deref().filter(|_| info.outcome != Outcome::Active) {
-            Some(stall) => hindsight::was_held_back(&self.archive, run, stall).await?,
+            Some(stall) => {
+                hindsight::was_overcome(run, stall) || hindsight::was_held_back(&self.archive, run, stall).await?
+            }
             None => false,
         };
         Ok(Assessment { stall, silent_streams, changed_pods, paces, was_mistaken })

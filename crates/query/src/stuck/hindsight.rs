@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use logcollection_analysis::{
-    Container, ContainerKind, Hang, PodRecord, Stall, Termination, Work, blockages, is_deadline, name_pods, works,
+    Container, ContainerKind, PodPhase, PodRecord, Stall, Termination, Work, blockages, is_deadline, name_pods, works,
 };
 use logcollection_api::{Outcome, StuckReason};
 use logcollection_archive::{Archive, Run, Stream};
@@ -34,7 +34,7 @@ pub(crate) async fn explain(archive: &Archive, run: &Run, has_failure: bool) -> 
         return Ok(info.stall().cloned());
     }
     let lasted = |stall: &&Stall| stall.until.zip(info.ended).is_none_or(|(a, b)| b.duration_since(a) < TIME_TO_END);
-    let mut found = info.stuck.as_deref().filter(lasted).cloned();
+    let mut found = info.stuck.as_deref().filter(lasted).filter(|stall| !was_overcome(run, stall)).cloned();
     if let Some(stall) = &found
         && was_held_back(archive, run, stall).await?
     {
@@ -51,13 +51,10 @@ pub(crate) async fn explain(archive: &Archive, run: &Run, has_failure: bool) -> 
 /// Makes a hang of each first failure that only stopped a pod which was stuck in a silence.
 pub(crate) async fn blame_hangs(archive: &Archive, run: &Run, attempts: &mut [Attempt]) -> Result<(), Problem> {
     for failure in attempts.iter_mut().filter_map(|it| it.first_failure.as_mut()).filter(|it| it.is_mere_stop()) {
-        let pods = &run.facts().pods;
-        let hang = pods.get(&failure.pod_uid).and_then(|record| record.hang);
+        let hang = run.facts().pods.get(&failure.pod_uid).and_then(|record| record.hang);
         let hang = hang.filter(|hang| failure.time.is_some_and(|exit| hang.lasted_to(exit)));
-        let Some(Hang { since, .. }) = hang else { continue };
-        let peers =
-            pods.values().filter(|it| it.hang.is_some_and(|hang| hang.since == since)).map(|it| it.pod.name.clone());
-        if !was_held_back(archive, run, &Stall::new(StuckReason::Silent, since, peers.collect(), "".into(), "")).await?
+        if let Some(hang) = hang
+            && !came_out_late(archive, run, hang.since, &[]).await?
         {
             failure.blame_hang();
         }
@@ -65,24 +62,38 @@ pub(crate) async fn blame_hangs(archive: &Archive, run: &Run, attempts: &mut [At
     Ok(())
 }
 
+/// Whether its pods went on to succeed, with nothing telling them to stop.
+pub(super) fn was_overcome(run: &Run, stall: &Stall) -> bool {
+    let mut pods = run.facts().pods.values().filter(|record| stall.pods.contains(&record.pod.name)).peekable();
+    pods.peek().is_some()
+        && pods.all(|record| {
+            let was_stopped = record.ended_by_deletion() || record.pod.disrupted || record.has_passed_deadline();
+            record.pod.phase == PodPhase::Succeeded && !was_stopped
+        })
+}
+
 /// Whether a bar or a row of dots that the runtime had held back through a reported silence came out at its end.
 pub(super) async fn was_held_back(archive: &Archive, run: &Run, stall: &Stall) -> Result<bool, Problem> {
-    if stall.reason != StuckReason::Silent {
-        return Ok(false);
-    }
-    let mut streams = Vec::new();
-    for work in works(&run.facts().pod_records()) {
-        for (record, container) in work.containers().filter(|(record, _)| stall.pods.contains(&record.pod.name)) {
-            if container.termination().and_then(|end| end.finished_at).is_none_or(|ended| ended > stall.since) {
+    Ok(stall.reason == StuckReason::Silent && came_out_late(archive, run, stall.since, &stall.pods).await?)
+}
+
+/// A report names only a few of its pods, so those that remember the silence count too.
+async fn came_out_late(archive: &Archive, run: &Run, since: Timestamp, named: &[String]) -> Result<bool, Problem> {
+    let (mut pods, mut streams) = (run.facts().pod_records(), Vec::new());
+    pods.retain(|record| named.contains(&record.pod.name) || record.hang.is_some_and(|hang| hang.since == since));
+    for work in works(&pods) {
+        for (record, container) in work.containers() {
+            if container.termination().and_then(|end| end.finished_at).is_none_or(|ended| ended > since) {
                 let own = last_streams(run, record, container).unwrap_or_default();
-                streams.extend(own.into_iter().filter(|it| it.latest > Some(stall.since)));
+                streams.extend(own.into_iter().filter(|it| it.latest > Some(since)));
             }
         }
     }
+    streams.sort_by_key(|stream| std::cmp::Reverse(stream.lines));
     for stream in streams.iter().take(MAX_STREAMS) {
         let excerpts = ExcerptReader { archive, run, stream };
         // A line whose pieces had been arriving, and then stopped, was rightly reported.
-        let last_seen = lines_until(excerpts, stall.since).await?.1.last().map(|line| line.record);
+        let last_seen = lines_until(excerpts, since).await?.1.last().map(|line| line.record);
         let lines = excerpts.tail(LAST_RECORDS, LAST_BYTES).await?.lines;
         let mut unseen = lines.iter().filter(|line| Some(line.record) > last_seen).peekable();
         let is_unfinished = stream.is_in_line && unseen.peek().is_some();

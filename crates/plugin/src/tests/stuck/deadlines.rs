@@ -149,6 +149,56 @@ async fn an_error_long_before_the_deadline_is_the_cause_and_one_at_the_kill_is_n
 }
 
 #[tokio::test]
+async fn an_error_that_the_job_worked_on_after_is_not_why_its_time_ran_out() {
+    let cases = [("WARNING processed # rows", true), ("  copied file #", true), ("WARNING: no heartbeat", false)];
+    for (is_deleted, (line, works_on)) in [false, true].into_iter().flat_map(|it| cases.map(|case| (it, case))) {
+        let store = Fixture::new();
+        let mut job = Job::new(&store, 1);
+        job.print("p0", "Traceback (most recent call last):\n  File \"a.py\", line 1\nKeyError: 'label'");
+        job.pass_with(5 * MINUTE, |job| job.print("p0", &line.replace('#', &job.now.to_string()))).await;
+        let metadata = json!({"name": "p0", "uid": "p0", "deletionTimestamp": is_deleted.then(|| at(job.now))});
+        let status = &killed(job.now + 1)[if is_deleted { 2 } else { 0 }];
+        job.set_object(rank(0), json!({"metadata": metadata, "status": status}));
+        job.end_as("DeadlineExceeded: Job was active longer than specified deadline").await;
+        let (class, why) = job.class().await;
+        assert_eq!(class, if works_on { "Infrastructure" } else { "Application" }, "{line}: {why:#}");
+    }
+}
+
+#[tokio::test]
+async fn a_silent_step_that_succeeds_is_not_why_its_run_fails_later() {
+    for (reason, expected) in [(None, "Infrastructure"), (Some("DeadlineExceeded"), "Hang")] {
+        let store = Fixture::new();
+        let mut job = Job::new(&store, 0);
+        job.start("p0", step("fit"), &["main"]);
+        job.train(2 * MINUTE).await;
+        assert!(job.pass(15 * MINUTE).await.is_some());
+        let status = json!({"phase": "Succeeded", "reason": reason, "containerStatuses": [exited(0, job.now)]});
+        job.set("p0", step("fit"), status);
+        job.pass(MINUTE).await;
+        job.end_as("child 'approve' failed: Step exceeded its deadline").await;
+        let (class, why) = job.class().await;
+        assert_eq!((class.as_str(), why["stuck"].is_null()), (expected, expected != "Hang"), "{why:#}");
+    }
+}
+
+#[tokio::test]
+async fn a_bar_that_comes_out_of_one_rank_among_many_is_no_hang() {
+    for (last_words, expected) in [("\r 1%|   |\r 9%|#  |", "Infrastructure"), ("Got SIGTERM", "Hang")] {
+        let store = Fixture::new();
+        let mut job = Job::new(&store, 70);
+        job.pass_with(2 * MINUTE, |job| job.print("p9", &format!("step {}", job.now))).await;
+        assert!(job.pass(11 * MINUTE).await.is_some());
+        for (index, pod) in (0..70).map(|index| (index, format!("p{index}"))) {
+            job.print(&pod, if index == 9 { last_words } else { "Got SIGTERM" });
+            job.set(&pod, rank(index), killed(job.now)[0].clone());
+        }
+        job.end_as("").await;
+        assert_eq!(job.class().await.0, expected);
+    }
+}
+
+#[tokio::test]
 async fn a_run_in_which_no_container_failed_has_one_class_everywhere() {
     let job_set = "FailedJobs: jobset failed due to one or more job failures";
     let cases = [
