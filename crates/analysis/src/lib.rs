@@ -24,6 +24,7 @@ mod placement;
 mod pod;
 mod pod_rules;
 mod record;
+mod refusal;
 mod registry;
 mod reviewer;
 mod series;
@@ -45,11 +46,12 @@ pub use object_kind::ObjectKind;
 pub use placement::Placement;
 pub use pod::{Container, ContainerKind, ContainerState, Owner, Pod, PodEvent, PodPhase, Sighting, Termination};
 pub use record::PodRecord;
+pub use refusal::{Refusal, is_refusal};
 pub use registry::{UnknownKind, find_kind};
 pub use reviewer::{JobPods, Review, Reviewer};
 pub use series::{Schedule, Series};
 pub use stuck::{
-    Blockage, Hang, Mark, Pace, Progress, Refusal, Sample, Stall, StallJudge, Warning, Watched, Work, blockages,
-    is_executor, is_refusal, merge_paces, name_pods, works,
+    Blockage, Hang, Mark, Pace, Progress, Sample, Stall, StallJudge, Warning, Watched, Work, blockages, is_executor,
+    merge_paces, name_pods, works,
 };
 pub use workload::{Kind, KindName, MalformedWorkload, UnseenPod, Workload, is_deliberate_stop};

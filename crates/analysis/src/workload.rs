@@ -12,9 +12,8 @@ use serde_json::Value;
 use crate::claim::FindingCollector;
 use crate::ending::Ending;
 use crate::json::{Lenient, condition, true_condition};
-use crate::kinds::is_server;
 use crate::pod::bounded;
-use crate::{JobPods, ObjectKind, Owner, Placement, Pod, PodPhase, PodRecord, Refusal, Series, is_deadline};
+use crate::{JobPods, ObjectKind, Owner, Placement, Pod, PodRecord, Refusal, Series, is_deadline};
 
 #[derive(Clone, Debug)]
 pub struct Workload {
@@ -125,11 +124,6 @@ impl Workload {
     /// ends, has pods at all, or what stands between it and them.
     pub fn is_of_known_kind(&self) -> bool {
         self.known.is_some() && !self.controller.has_unlisted_intermediates()
-    }
-
-    /// Whether it has ended and left this pod running, which only served its other pods and never exits by itself.
-    pub fn has_left_idle(&self, record: &PodRecord) -> bool {
-        self.outcome != Outcome::Active && record.pod.phase == PodPhase::Running && is_server(record)
     }
 
     /// A label holds only a name, and names get reused, so the owner's UID has the last word.

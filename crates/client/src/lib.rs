@@ -5,6 +5,7 @@
 //! program's. So this crate puts kube's layers over a connection of its own.
 
 mod connection;
+mod entries;
 mod identity;
 mod kubeconfig;
 mod login;

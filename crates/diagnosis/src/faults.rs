@@ -10,8 +10,9 @@ use crate::death::{self, Death};
 use crate::errors::{LoggedError, Quote, Shape};
 use crate::evidence::ProcessKey;
 use crate::launchers::WorkerExit;
-use crate::survival::{ProcessOutput, UnresolvedError};
+use crate::survival::ProcessOutput;
 use crate::tries::{ContainerRun, StatusFailure};
+use crate::weight::UnresolvedError;
 use crate::{Failure, LogEvidence, ProgressReader};
 
 /// Exits are timed in whole seconds, and nodes' clocks differ.

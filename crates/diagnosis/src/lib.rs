@@ -33,12 +33,13 @@ mod tests;
 mod tries;
 mod verdict;
 mod victims;
+mod weight;
 
 pub use causes::{InvalidRules, Rules};
 pub use diagnoser::Diagnoser;
-pub use evidence::LogEvidence;
+pub use evidence::{LogEvidence, UsualErrors};
 pub use headline::exited_when_told;
-pub use history::{OtherRun, UsualErrors, name_bad_nodes};
+pub use history::{OtherRun, name_bad_nodes};
 pub use kind::line_kind;
 pub use line::{Line, Ranks, rank_of};
 pub use overview::{earliest, recurrences, summary};

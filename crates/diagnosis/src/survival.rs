@@ -6,7 +6,8 @@ use jiff::SignedDuration;
 use regex::bytes::Regex;
 
 use crate::causes::{NAN_LOSS, Role};
-use crate::errors::{Level, LoggedError, Shape, level};
+use crate::errors::{Level, LoggedError, Shape, is_progress, is_recovery, level};
+use crate::weight::{UnresolvedError, weight};
 use crate::{Line, pattern};
 
 const MAX_UNRESOLVED: usize = 24;
@@ -18,39 +19,10 @@ const SHUTDOWN: SignedDuration = SignedDuration::from_secs(30);
 const STILL_PRINTING: SignedDuration = SignedDuration::from_secs(60);
 const STILL_RAISING: SignedDuration = SignedDuration::from_secs(10);
 
-static PROGRESS: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"(?i)(?:\b|_)(?:step|epoch|iter|iteration|batch|loss)['"]?[ :=#\[]{1,3}\d|\d(?:it/s|s/it)\b"#)
-});
-static RECOVERY: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(concat!(
-        r"(?i)\b(not |without |while |when |after )?",
-        r"(?:retrying|will retry|recovered|continuing|skipping|ignoring|falling back|resuming)\b",
-    ))
-});
-static ALARM: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i)\b(?:error|fail(?:ed|ure)|fatal|abort|crash|exception|died)"));
 /// What programs and their launchers print on the way out.
 static FAREWELL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i:shut(?:ting )?down|clean(?:ing)? ?up|\bexiting\b)|^[=*-]{10}|^\[\d+\]:$|^wandb: |NCCL INFO|^frame #")
 });
-
-/// `not retrying` and `failed while resuming` are none.
-pub(crate) fn is_recovery(text: &str) -> bool {
-    RECOVERY.is_match(text.as_bytes()) && RECOVERY.captures_iter(text.as_bytes()).any(|found| found.get(1).is_none())
-}
-
-pub(crate) fn is_alarming(text: &str) -> bool {
-    ALARM.is_match(text.as_bytes())
-}
-
-fn is_progress(text: &str) -> bool {
-    PROGRESS.is_match(text.as_bytes()) && !is_alarming(text)
-}
-
-/// Whether a line amid an error is rather the program's ordinary output.
-pub(crate) fn is_usual_output(text: &str) -> bool {
-    is_progress(text) || is_recovery(text) || text.starts_with("Exception ignored ") || level(text) == Some(Level::Info)
-}
 
 /// What a line that is no error shows of its process.
 #[derive(Clone, Copy)]
@@ -77,15 +49,6 @@ pub(crate) enum Speaker {
     /// The one rank of the container, under another mark.
     Perhaps,
     Other,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct UnresolvedError {
-    pub error: LoggedError,
-    /// Lines of progress that followed too soon to show that the process lived on.
-    pub progress: usize,
-    /// Other lines that followed.
-    pub other_lines: usize,
 }
 
 /// What is left of one process's errors.
@@ -143,7 +106,7 @@ impl ProcessOutput {
         }
         self.unresolved.push(UnresolvedError { error, progress: 0, other_lines: 0 });
         if self.unresolved.len() > MAX_UNRESOLVED {
-            let worth = |at: &usize| (crate::death::weight(&self.unresolved[*at], None), std::cmp::Reverse(*at));
+            let worth = |at: &usize| (weight(&self.unresolved[*at], None), std::cmp::Reverse(*at));
             let least = (0..MAX_UNRESOLVED).min_by_key(worth).unwrap_or(0);
             self.unresolved.remove(least);
         }

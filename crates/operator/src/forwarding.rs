@@ -13,7 +13,7 @@ use tokio::task::JoinHandle;
 use url::Url;
 
 use crate::alerts::describe_failure;
-use crate::cli::WebAddress;
+use crate::flag_values::WebAddress;
 use crate::panics::Task;
 use crate::supervisor::Supervisor;
 

@@ -8,6 +8,7 @@ mod cluster_id;
 mod collect;
 mod controller;
 mod editor;
+mod flag_values;
 mod forwarding;
 mod janitor;
 mod metrics;

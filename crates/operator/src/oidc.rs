@@ -11,7 +11,7 @@ use logcollection_runtime::is_loopback;
 use logcollection_server::{ClaimRules, SignInSettings};
 use url::Url;
 
-use crate::cli::duration;
+use crate::flag_values::duration;
 
 #[derive(Args)]
 #[command(next_help_heading = "Sign-in to the viewer")]

@@ -10,7 +10,6 @@ mod answer;
 mod batch;
 mod client;
 mod conventions;
-mod follower;
 mod forwarder;
 mod line;
 mod metrics;

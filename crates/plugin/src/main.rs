@@ -9,6 +9,7 @@ mod credentials;
 mod diff;
 mod edit;
 mod export;
+mod export_folder;
 mod grep;
 mod kubeconfig;
 mod list;

@@ -3,14 +3,33 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use futures::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use logcollection_api::Outcome;
 use logcollection_archive::{Archive, CollectionId, RunFilter, RunSummary};
 
 use crate::rows::class_of;
-use crate::service::list_runs;
 use crate::{Listing, Problem, RunName, RunQuery, RunRow, labels};
+
+pub(crate) const PARALLEL_REQUESTS: usize = 8;
+
+/// Oldest first.
+pub(crate) async fn list_runs(
+    archive: &Archive,
+    collections: &[CollectionId],
+    filter: &RunFilter,
+) -> Result<Listing<Arc<RunSummary>>, Problem> {
+    let lists = Vec::from_iter(collections.iter().map(|id| archive.list(id, filter)));
+    let mut lists = futures::stream::iter(lists).buffered(PARALLEL_REQUESTS);
+    let mut listing = Listing::<Arc<RunSummary>>::default();
+    while let Some(found) = lists.try_next().await? {
+        listing.items.extend(found.runs);
+        listing.errors.extend(found.errors);
+    }
+    listing.items.sort_by(|a, b| b.info.newest_first(&a.info));
+    Ok(listing)
+}
 
 /// Newest first.
 pub(crate) async fn find(

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 use logcollection_api::Totals;
-use logcollection_archive::{Archive, CollectionId, Run, RunFilter, RunId, RunSummary, Subscription};
+use logcollection_archive::{Archive, CollectionId, Run, RunId, RunSummary, Subscription};
 use logcollection_diagnosis::Rules;
 
+use crate::find::{PARALLEL_REQUESTS, list_runs};
 use crate::{
     CollectionRow, Listing, LogReader, Problem, ReadOptions, Reason, RunAnalyzer, RunProfile, RunQuery, RunRow,
     RunSelector, Scope, Search, SearchOptions, Start, StreamRow, StreamSelector, Why, find, profile,
 };
 
-const PARALLEL_REQUESTS: usize = 8;
 /// How long the store is waited for, if collections are known without it.
 const WAIT_FOR_COLLECTIONS: Duration = Duration::from_secs(10);
 
@@ -255,23 +255,6 @@ impl QueryService {
         found.retain(|id| scope.namespace_uid.as_ref().is_none_or(|uid| *uid == id.namespace_uid));
         Ok(found)
     }
-}
-
-/// Oldest first.
-pub(crate) async fn list_runs(
-    archive: &Archive,
-    collections: &[CollectionId],
-    filter: &RunFilter,
-) -> Result<Listing<Arc<RunSummary>>, Problem> {
-    let lists = Vec::from_iter(collections.iter().map(|id| archive.list(id, filter)));
-    let mut lists = futures::stream::iter(lists).buffered(PARALLEL_REQUESTS);
-    let mut listing = Listing::<Arc<RunSummary>>::default();
-    while let Some(found) = lists.try_next().await? {
-        listing.items.extend(found.runs);
-        listing.errors.extend(found.errors);
-    }
-    listing.items.sort_by(|a, b| b.info.newest_first(&a.info));
-    Ok(listing)
 }
 
 /// `run` is `None` if it was removed after it was listed.

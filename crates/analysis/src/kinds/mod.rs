@@ -16,12 +16,13 @@ mod tekton;
 mod train_job;
 mod volcano;
 
+use logcollection_api::Outcome;
+
 pub(crate) use self::argo::{executor_task, holds_templates, ignored_sidecars, take_loop_item, whole_path};
-use self::kubeflow::frameworks;
-pub(crate) use self::kubeflow::is_server;
+use self::kubeflow::{frameworks, is_server};
 pub(crate) use self::ray_job::is_ray_submitter;
 pub(crate) use self::tekton::is_given_up_step;
-use crate::{Kind, PodRecord};
+use crate::{Kind, PodPhase, PodRecord, Workload};
 
 /// Whether its job's other pods give it work to do.
 pub(crate) fn has_serving_role(record: &PodRecord) -> bool {
@@ -55,3 +56,10 @@ pub(crate) const KINDS: &[&dyn Kind] = &[
     &leader_worker_set::LeaderWorkerSets,
     &app_wrapper::AppWrappers,
 ];
+
+impl Workload {
+    /// Whether it has ended and left this pod running, which only served its other pods and never exits by itself.
+    pub fn has_left_idle(&self, record: &PodRecord) -> bool {
+        self.outcome != Outcome::Active && record.pod.phase == PodPhase::Running && is_server(record)
+    }
+}

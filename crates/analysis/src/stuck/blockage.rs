@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use logcollection_api::StuckReason;
 
 use super::{Stall, name_pods};
+use crate::refusal::{Refusal, is_refusal};
 use crate::{ContainerState, PodEvent, PodPhase, PodRecord};
 
 const CANNOT_START: [&str; 7] = [
@@ -32,25 +33,6 @@ pub struct Warning {
     pub last: Option<Timestamp>,
 }
 
-/// A controller's word that it cannot make a pod.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Refusal {
-    pub since: Timestamp,
-    /// Unset if it stands in a status, and so still holds.
-    pub last: Option<Timestamp>,
-    pub message: String,
-}
-
-impl Refusal {
-    /// The latest word, with the time of the first. Each refusal of a generated name is an Event of its own.
-    pub fn join(refusals: impl IntoIterator<Item = Self>) -> Option<Self> {
-        refusals.into_iter().reduce(|one, other| {
-            let since = one.since.min(other.since);
-            Self { since, ..std::cmp::max_by_key(one, other, |refusal| (refusal.last.is_none(), refusal.last)) }
-        })
-    }
-}
-
 impl Warning {
     /// For a warning about a workload.
     pub fn refusal(&self) -> Option<Refusal> {
@@ -59,11 +41,6 @@ impl Warning {
         let refusal = Refusal { since: (*time)?, last: self.last.or(*time), message: message.clone() };
         ((is_of_creation && !message.contains("already exists")) || is_refusal(message)).then_some(refusal)
     }
-}
-
-/// Whether the message quotes the API server as it turns an object down.
-pub fn is_refusal(message: &str) -> bool {
-    [" is forbidden: ", "denied the request", "failed calling webhook"].iter().any(|words| message.contains(words))
 }
 
 #[derive(Clone, Debug)]

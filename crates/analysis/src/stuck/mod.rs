@@ -12,7 +12,7 @@ mod stall;
 mod work;
 
 pub(crate) use blockage::is_queued;
-pub use blockage::{Blockage, Refusal, Warning, blockages, is_refusal};
+pub use blockage::{Blockage, Warning, blockages};
 pub use hang::Hang;
 pub use judge::{StallJudge, Watched};
 pub use pace::{Pace, merge_paces};

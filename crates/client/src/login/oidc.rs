@@ -104,7 +104,7 @@ impl Oidc {
     async fn ask<T: DeserializeOwned>(&self, mut request: Request<Vec<u8>>) -> Result<T> {
         let url = request.uri().clone();
         let origin = url.scheme().zip(url.authority()).map(|(scheme, authority)| format!("{scheme}://{authority}"));
-        let mut provider = crate::kubeconfig::server(&Cluster {
+        let mut provider = crate::entries::server(&Cluster {
             server: Some(origin.with_context(|| format!("{url} is not a URL"))?),
             certificate_authority: self.setting("idp-certificate-authority").map(Into::into),
             certificate_authority_data: self.setting("idp-certificate-authority-data").map(Into::into),

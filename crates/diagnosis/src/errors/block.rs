@@ -7,10 +7,10 @@ use regex::bytes::Regex;
 
 use super::Entry;
 use super::chain::Link;
+use super::ordinary::is_usual_output;
 use super::shape::{self, Level, PYTHON_HEADING, Shape};
 use crate::causes::is_vague;
 use crate::pattern::pattern;
-use crate::survival::is_usual_output;
 
 /// Of a message that goes on after its first line, and of other output amid the frames.
 const MAX_SEQUEL_LINES: usize = 12;

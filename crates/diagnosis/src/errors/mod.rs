@@ -5,18 +5,20 @@
 
 mod block;
 mod chain;
+mod ordinary;
 mod shape;
 
 use std::ops::Range;
 
 use jiff::{SignedDuration, Timestamp};
 
+use self::ordinary::{is_alarming, is_usual_output};
+pub(crate) use self::ordinary::{is_progress, is_recovery};
 pub(crate) use self::shape::{Level, Shape, level};
 use crate::Line;
 use crate::causes::{
     CHECK_FAILED, Cause, EXCEPTION, NAN_LOSS, PANIC, PROGRAM_ERROR, PYTHON_EXCEPTION, Role, Rules, UNKNOWN,
 };
-use crate::survival::{is_recovery, is_usual_output};
 
 const MAX_TRACEBACK_LINES: usize = 300;
 const MAX_OTHER_LINES: usize = 16;
@@ -156,7 +158,7 @@ fn read(entries: &[Entry], start: usize, shape: Shape, rules: Rules) -> Option<(
     // V8 prints a plain `Error` as a logger might.
     let shape =
         if shape == Shape::Error && block.has_frames && text.starts_with("Error") { Shape::Exception } else { shape };
-    let is_only_logged = cause.is(&NAN_LOSS) && is_slight && !crate::survival::is_alarming(text);
+    let is_only_logged = cause.is(&NAN_LOSS) && is_slight && !is_alarming(text);
     let is_source = shape == Shape::Mention && text.starts_with("  ");
     let is_grave = cause.is_grave && shape != Shape::Warning && !is_only_logged && !is_source;
     let is_notice =

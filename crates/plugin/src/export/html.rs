@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf, is_separator};
 use anyhow::Result;
 use logcollection_server::viewer;
 
-use super::destination::write_whole;
-use super::paths;
 use crate::console::Console;
+use crate::export_folder::destination::write_whole;
+use crate::export_folder::paths;
 use crate::resolver::Resolver;
 use crate::ui;
 

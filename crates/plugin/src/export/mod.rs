@@ -1,11 +1,6 @@
 //! `export`: a run's streams as files, laid out as `kubectl ray log` does.
 
-mod destination;
 mod html;
-mod import;
-mod index;
-mod layout;
-mod paths;
 
 use std::path::PathBuf;
 
@@ -16,11 +11,11 @@ use logcollection_api::{GapReason, StreamState};
 use logcollection_query::{Event, Order, ReadOptions, RunName, RunRow, StreamRow, StreamSelector};
 use serde::Serialize;
 
-use self::destination::Destination;
-pub use self::import::Imported;
-use self::index::{Clock, Entry, Header, INDEX, IndexWriter, VERSION};
-use self::layout::MANIFEST;
 use crate::console::Console;
+use crate::export_folder::destination::Destination;
+use crate::export_folder::index::{Clock, Entry, Header, INDEX, IndexWriter, VERSION};
+use crate::export_folder::layout::{self, MANIFEST};
+use crate::export_folder::paths;
 use crate::output::{progress_bar, size};
 use crate::resolver::Resolver;
 use crate::selector::SelectorArgs;

@@ -16,7 +16,7 @@ use tokio::sync::OnceCell;
 
 use crate::console::Console;
 use crate::credentials;
-use crate::export::Imported;
+use crate::export_folder::import::Imported;
 use crate::location::Location;
 use crate::operator::Operator;
 use crate::resuming::{Request, ResumingReader};

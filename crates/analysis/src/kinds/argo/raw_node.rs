@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::is_deadline;
 use crate::json::Lenient;
 use crate::pod::bounded;
-use crate::stuck::is_refusal;
+use crate::refusal::is_refusal;
 
 /// Words of the messages with which Argo fails a node whatever its pod does.
 const OTHER_CAUSES: [&str; 12] = [

@@ -1,5 +1,7 @@
 //! Finds the runs that have something to send, from their summaries alone, and keeps a follower on each.
 
+mod follower;
+
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -14,14 +16,14 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use self::follower::Follower;
 use crate::conventions::Attributes;
-use crate::follower::Follower;
 use crate::receiver::Receiver;
 use crate::verdict::{DescribeFailure, Verdict};
 use crate::{Metrics, Transport};
 
 /// How often new lines are looked for.
-pub(crate) const ROUND: Duration = Duration::from_secs(2);
+const ROUND: Duration = Duration::from_secs(2);
 
 pub struct Settings {
     /// Where to begin with runs that have no cursor, in place of when forwarding was first turned on.
@@ -37,14 +39,14 @@ pub struct Settings {
 }
 
 pub struct Forwarder {
-    pub(crate) writer: ArchiveWriter,
-    pub(crate) settings: Settings,
-    pub(crate) site: Attributes,
-    pub(crate) receiver: Receiver,
-    pub(crate) metrics: Metrics,
-    pub(crate) requests: Semaphore,
+    writer: ArchiveWriter,
+    settings: Settings,
+    site: Attributes,
+    receiver: Receiver,
+    metrics: Metrics,
+    requests: Semaphore,
     /// The runs that have a follower, and since when each has been behind.
-    pub(crate) followed: Mutex<HashMap<RunId, Option<Instant>>>,
+    followed: Mutex<HashMap<RunId, Option<Instant>>>,
     created: Timestamp,
 }
 
@@ -130,7 +132,7 @@ impl Forwarder {
 }
 
 /// Whether the run may have something that its stored cursors do not cover.
-pub(crate) fn is_due(run: &RunSummary, since: Timestamp) -> bool {
+fn is_due(run: &RunSummary, since: Timestamp) -> bool {
     let info = &run.info;
     match run.forwarding {
         _ if run.deleted || info.uid.is_empty() => false,

@@ -1,12 +1,14 @@
 //! Reduces the end of one log to the errors that it did not recover from, and to each rank's last line.
 
+mod usual;
+
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+pub use self::usual::UsualErrors;
 use crate::causes::{Role, Rules};
 use crate::errors::{self, Entry, LoggedError};
-use crate::history::UsualErrors;
 use crate::launchers::LauncherReport;
 use crate::line::{is_from_launcher, without_time};
 use crate::survival::{ProcessOutput, SignOfLife, Speaker};

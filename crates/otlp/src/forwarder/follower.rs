@@ -11,9 +11,8 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::Forwarder;
+use super::{Forwarder, ROUND, is_due};
 use crate::batch::{Gatherer, Progress};
-use crate::forwarder::{ROUND, is_due};
 use crate::receiver::Delivery;
 use crate::stream::Source;
 
