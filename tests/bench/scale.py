@@ -100,8 +100,8 @@ def measure(streams: int) -> tuple[float, float]:
             cpu, peak = cpu_seconds(operator.pid) - startup, memory(operator.pid)
             status, puts = len(json.dumps(here.status("scale"))), operator.metric('store_request_duration_seconds_count{operation="put"}')
             assert any(operator.folder.glob("store/v1/*/*/*/packs/*")), "the spool has not rolled"
-            stored = Counter((row["lines"], len(row["gaps"])) for row in operator.streams("scale"))
-            assert stored == {(lines, 0): streams}, f"streams by their numbers of lines and gaps: {stored}"
+            stored = Counter((row["lines"], *(gap["reason"] for gap in row["gaps"])) for row in operator.streams("scale"))
+            assert stored == {(lines,): streams}, f"streams by their number of lines and their gaps: {stored}"
             read = Counter(operator.plugin("logs", "scale", "--raw").splitlines())
             assert read == {b"alive": lines * streams}, read
         print(f"{streams} streams: attached in {attached:.1f} s for {attaching:.2f} s of CPU, then {cpu - attaching:.2f} s in {QUIET_SECONDS} s; {peak:.0f} MiB, from {idle:.0f}")
