@@ -39,6 +39,15 @@ rules:
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
+  # See a silent container's progress bar, which containerd keeps out of the log until its line ends. Which of the
+  # verbs that needs depends on the Kubernetes release.
+  - apiGroups: [""]
+    resources: [pods/attach]
+    verbs: [get, create]
+  # This grants nothing. The policy logcollection-output-only denies a container's input to whoever has it.
+  - apiGroups: [logcollection.dev]
+    resources: [attachments]
+    verbs: [output-only]
   # Read warnings. An Event can be the only trace of an eviction, or of a pod that cannot be made.
   - apiGroups: [""]
     resources: [events]

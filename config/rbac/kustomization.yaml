@@ -6,6 +6,7 @@ labels:
 resources:
   - namespace.yaml
   - service-account.yaml
+  - attach-policy.yaml
   - cluster-role.yaml
   - cluster-role-binding.yaml
   - ray-files-role.yaml

@@ -1,5 +1,5 @@
 {{- include "logcollection.file" (list . "service-account" (dict "annotations" .Values.serviceAccountAnnotations)) }}
-{{- range list "cluster-role" "reviewer" "reader" "editor" "viewer" "cluster-collections" "certificates" "user-roles" "ray-files-role" }}
+{{- range list "attach-policy" "cluster-role" "reviewer" "reader" "editor" "viewer" "cluster-collections" "certificates" "user-roles" "ray-files-role" }}
 {{- include "logcollection.file" (list $ . dict) }}
 {{- end }}
 {{- $hasSignIn := (.Values.oidc).issuer }}

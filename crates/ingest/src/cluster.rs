@@ -12,7 +12,7 @@ use crate::kubelet::{Follower, PodLogs};
 use crate::node::Agents;
 use crate::ray::{Copier, PodShell};
 use crate::task::{StreamRunner, StreamTask};
-use crate::throttle::{FollowSlots, RateLimiter};
+use crate::throttle::{NodeSlots, RateLimiter};
 
 /// The sources of one namespace's logs.
 #[derive(Clone)]
@@ -23,7 +23,7 @@ pub struct ClusterSources {
     pub namespace: String,
     /// A request for a log waits for each of these in turn.
     pub limiters: [Arc<RateLimiter>; 2],
-    pub follow_slots: Arc<FollowSlots>,
+    pub node_slots: Arc<NodeSlots>,
     pub agents: Option<Arc<Agents>>,
 }
 
@@ -35,7 +35,7 @@ impl StreamRunner for ClusterSources {
             instance: task.instance.clone(),
             status: task.status.clone(),
             limiters: self.limiters.clone(),
-            slots: self.follow_slots.clone(),
+            slots: self.node_slots.clone(),
         };
         let stop = task.stop.clone();
         let copying = task.copies_ray_files.then(|| {

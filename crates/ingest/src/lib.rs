@@ -2,9 +2,11 @@
 //!
 //! The caller describes a stream in a [`StreamTask`] and gives it to [`spawn_stream`], with a [`StreamRunner`].
 //! [`ClusterSources`] is the runner for a real cluster. Each source finds what is new in its own way, and hands that
-//! to the one `sink`. A [`HoldRenewer`] tells an agent which of a pod's files are still needed.
+//! to the one `sink`. A [`HoldRenewer`] tells an agent which of a pod's files are still needed. An [`Attachment`] shows
+//! what a container has printed that is in no log yet.
 
 mod assembler;
+mod attachment;
 mod cluster;
 mod failover;
 mod instance;
@@ -22,6 +24,7 @@ mod testing;
 mod throttle;
 mod trouble;
 
+pub use attachment::Attachment;
 pub use cluster::ClusterSources;
 pub use instance::{Instance, InstanceStatus, Liveness, Slot, restart_of_last};
 pub use kubelet::log_client;
@@ -29,5 +32,5 @@ pub use metrics::IngestMetrics;
 pub use node::{Agents, HoldRenewer};
 pub use sink::{Masker, Patterns};
 pub use task::{StreamRunner, StreamTask, spawn_stream};
-pub use throttle::{FollowSlots, RateLimiter};
+pub use throttle::{NodeSlots, RateLimiter};
 pub use trouble::{Trouble, TroubleCell};

@@ -42,29 +42,60 @@ impl RateLimiter {
     }
 }
 
-/// Each follow takes an inotify instance on its node, and the node's other processes need some too.
-pub struct FollowSlots {
-    per_node: usize,
+/// How many requests of each kind may be open at once for one node's logs. A node that hangs holds up only its own.
+pub struct NodeSlots {
+    /// Each takes an inotify instance on its node, and the node's other processes need some too.
+    follows: PerNode,
+    probes: PerNode,
+    /// Apart from the probes, so that the API server's answer never waits for a kubelet's.
+    fetches: PerNode,
+}
+
+impl NodeSlots {
+    /// Each short request takes a connection besides its stream's own, and all of a job's streams start at once.
+    const SHORT_REQUESTS: usize = 8;
+
+    pub fn new(follows: u16) -> Self {
+        let [follows, probes, fetches] = [follows.into(), Self::SHORT_REQUESTS, Self::SHORT_REQUESTS].map(PerNode::new);
+        Self { follows, probes, fetches }
+    }
+
+    pub(crate) fn reserve_follow(&self, node: &str) -> Option<OwnedSemaphorePermit> {
+        self.follows.of(node).try_acquire_owned().ok()
+    }
+
+    pub(crate) async fn wait_to_probe(&self, node: &str) -> Option<OwnedSemaphorePermit> {
+        self.probes.of(node).acquire_owned().await.ok()
+    }
+
+    pub(crate) async fn wait_to_fetch(&self, node: &str) -> Option<OwnedSemaphorePermit> {
+        self.fetches.of(node).acquire_owned().await.ok()
+    }
+}
+
+struct PerNode {
+    permits: usize,
     nodes: Mutex<HashMap<String, Arc<Semaphore>>>,
 }
 
-impl FollowSlots {
-    pub fn new(per_node: u16) -> Self {
-        Self { per_node: per_node.into(), nodes: Mutex::default() }
+impl PerNode {
+    fn new(permits: usize) -> Self {
+        Self { permits, nodes: Mutex::default() }
     }
 
-    pub(crate) fn reserve(&self, node: &str) -> Option<OwnedSemaphorePermit> {
+    fn of(&self, node: &str) -> Arc<Semaphore> {
         let mut nodes = lock(&self.nodes);
         if !nodes.contains_key(node) {
             nodes.retain(|_, slots| Arc::strong_count(slots) > 1);
         }
-        let slots = nodes.entry(node.into()).or_insert_with(|| Arc::new(Semaphore::new(self.per_node)));
-        slots.clone().try_acquire_owned().ok()
+        nodes.entry(node.into()).or_insert_with(|| Arc::new(Semaphore::new(self.permits))).clone()
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt;
+
     use super::*;
 
     #[tokio::test(start_paused = true)]
@@ -90,10 +121,21 @@ mod tests {
 
     #[test]
     fn each_node_has_its_own_slots() {
-        let slots = FollowSlots::new(1);
-        let held = slots.reserve("a");
-        assert!(held.is_some() && slots.reserve("b").is_some() && slots.reserve("a").is_none());
+        let slots = NodeSlots::new(1);
+        let held = slots.reserve_follow("a");
+        assert!(held.is_some() && slots.reserve_follow("b").is_some() && slots.reserve_follow("a").is_none());
         drop(held);
-        assert!(slots.reserve("a").is_some());
+        assert!(slots.reserve_follow("a").is_some());
+    }
+
+    #[tokio::test]
+    async fn probes_that_hang_hold_up_only_the_probes_of_their_node() {
+        let slots = NodeSlots::new(1);
+        let mut hung =
+            futures::future::join_all((0..NodeSlots::SHORT_REQUESTS).map(|_| slots.wait_to_probe("a"))).await;
+        assert!(slots.wait_to_probe("a").now_or_never().is_none());
+        assert!(slots.wait_to_probe("b").now_or_never().is_some() && slots.wait_to_fetch("a").now_or_never().is_some());
+        hung.pop();
+        assert!(slots.wait_to_probe("a").now_or_never().is_some());
     }
 }

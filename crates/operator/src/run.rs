@@ -9,15 +9,16 @@ use anyhow::{Context as _, bail};
 use futures::future::OptionFuture;
 use kube::{Api, Client};
 use logcollection_archive::{ArchiveWriter, Limits, Store};
-use logcollection_ingest::{Agents, FollowSlots, RateLimiter, log_client};
+use logcollection_ingest::{Agents, NodeSlots, RateLimiter, log_client};
 use logcollection_query::QueryService;
 use logcollection_runtime::listen;
 use logcollection_server::Tls;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::alerts::Sender;
 use crate::cli::RunOptions;
-use crate::collect::Context;
+use crate::collect::{Context, MAX_ATTACHMENTS};
 use crate::editor::RunEditor;
 use crate::metrics::{Metrics, signed};
 use crate::panics::Task;
@@ -65,7 +66,8 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
         archive_writer: archive_writer.clone(),
         metrics,
         opens: Arc::new(RateLimiter::new(OPENS_PER_SECOND)),
-        follow_slots: Arc::new(FollowSlots::new(options.max_follows_per_node)),
+        node_slots: Arc::new(NodeSlots::new(options.max_follows_per_node)),
+        attachment_slots: Arc::new(Semaphore::new(MAX_ATTACHMENTS)),
         agents,
         alerts: (!options.alertmanagers.is_empty()).then(Arc::default),
         external_url: options.external_url.clone(),

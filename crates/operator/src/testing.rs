@@ -9,7 +9,7 @@ use kube::Client;
 use kube::client::Body;
 use logcollection_api::LogCollection;
 use logcollection_archive::{ArchiveWriter, CollectionId, Fact, Limits, RunId, RunInfo, Store};
-use logcollection_ingest::{FollowSlots, RateLimiter};
+use logcollection_ingest::{NodeSlots, RateLimiter};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -86,7 +86,8 @@ pub fn context(client: Client, archive_writer: ArchiveWriter) -> Arc<Context> {
         archive_writer,
         metrics,
         opens: Arc::new(RateLimiter::new(1000)),
-        follow_slots: Arc::new(FollowSlots::new(100)),
+        node_slots: Arc::new(NodeSlots::new(100)),
+        attachment_slots: Arc::new(tokio::sync::Semaphore::new(crate::collect::MAX_ATTACHMENTS)),
         agents: None,
         alerts: None,
         external_url: None,

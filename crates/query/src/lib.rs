@@ -44,6 +44,6 @@ pub use resume::ResumeState;
 pub use rows::{CollectionRow, GapRow, InconsistencyRow, Listing, RunRow, Source, StreamRow, StuckRow};
 pub use search::{Search, SearchUpdate, SearchedRun, Tally};
 pub use service::{ChosenRun, QueryService};
-pub use stuck::{Assessment, Circumstances, SeriesHistory, StuckDetector};
+pub use stuck::{Assessment, Attached, Circumstances, SeriesHistory, StuckDetector};
 pub use why::{DiagnosisInputs, RunAnalyzer, Why, read_rules};
 pub use window::short_id;

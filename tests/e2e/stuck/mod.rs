@@ -189,5 +189,67 @@ async fn a_bar_is_progress_while_it_is_redrawn_and_stuck_from_when_it_stops() {
     let time = |value: &Value| value.as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
     let stuck = &status["runs"][0]["stuck"];
     assert!(time(&stuck["since"]).duration_since(time(&first_line["time"])).as_secs() >= 10, "{stuck} {first_line}");
-    assert!(stuck["message"].as_str().unwrap().contains("a slow progress bar"), "{stuck}");
+    assert!(!stuck["message"].as_str().unwrap().contains("a slow progress bar"), "{stuck}");
+}
+
+/// containerd logs nothing of these bars until their containers end.
+#[tokio::test]
+async fn a_bar_that_is_in_no_log_is_progress_but_a_redrawn_wait_is_not() {
+    let test = Scenario::new().await;
+    let operator = test.start_operator().await;
+    collect_all(&test).await;
+    let redraw = |text: &str, until: &str| {
+        test.script(&format!(
+            r"echo start; until [ -e /shared/{until} ]; do printf '\r{text}' $((n += 1)) >&2; sleep 1; done; {IDLE}"
+        ))
+    };
+    let mut on_terminal = redraw("%d/999 |#  |", "never");
+    (on_terminal["containers"][0]["tty"], on_terminal["containers"][0]["stdin"]) = (json!(true), json!(true));
+    test.create(batch::job("terminal", on_terminal)).await;
+    test.create(batch::job("bar", redraw("%d/999 |#  |", "hang"))).await;
+    operator.wait_streams("all", "both to print", |all| all.iter().filter(|it| it.lines > 0).count() == 2).await;
+
+    // This one is found only after the others have seemed silent for longer.
+    test.create(batch::job("waits", redraw("Waiting for the lock (%ds)", "never"))).await;
+    // Attaching could end its input, and with that the job.
+    let mut reads = test.script("echo start; read line");
+    (reads["containers"][0]["stdin"], reads["containers"][0]["stdinOnce"]) = (json!(true), json!(true));
+    test.create(batch::job("reads", reads)).await;
+    wait_stuck(&test, &[("reads", "Silent"), ("waits", "Silent")]).await;
+    assert!(notes(&test, "RunStuck", 2).await.iter().all(|it| it.contains("progress bar") == it.contains("Job reads")));
+    assert_eq!(test.kubectl(&["logs", "job/bar"]), "start\n");
+    test.release("hang");
+    wait_stuck(&test, &[("bar", "Silent"), ("reads", "Silent"), ("waits", "Silent")]).await;
+    assert_eq!(notes(&test, "RunStuck", 3).await.len(), 3);
+
+    test.patch(&batch::job("bar", Value::Null), json!({"spec": {"activeDeadlineSeconds": 1}})).await;
+    let note = notes(&test, "RunFailed", 1).await.remove(0);
+    assert!(note.starts_with("Job bar failed (Hang) "), "{note}");
+}
+
+#[tokio::test]
+async fn the_operators_account_gets_no_containers_input_and_an_administrator_still_does() {
+    let test = Scenario::new().await;
+    let mut spec = test.script("read line; echo read $line; sleep 1");
+    spec["containers"][0]["stdin"] = json!(true);
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "reader"}, "spec": spec});
+    let pod = test.create(pod).await;
+    test.wait_pod(&pod, "Running").await;
+    // The role is what the policy goes by, and not the account's name.
+    test.kubectl(&["create", "rolebinding", "renamed", "--clusterrole=logcollection-operator", "--user=renamed"]);
+    let send = |user: &str, line: &str| {
+        let script = format!("echo {line} | kubectl attach -n {} {user} -i reader 2>&1; true", test.namespace);
+        crate::install::run("sh", &["-c", &script])
+    };
+    for user in ["--as=system:serviceaccount:logcollection-system:logcollection-operator", "--as=renamed"] {
+        eventually("a refusal", async || {
+            let said = send(user, "refused");
+            ensure!(said.contains("may attach only to a container's output"), "{said}");
+            Ok(())
+        })
+        .await;
+    }
+    send("", "allowed");
+    test.wait_pod(&pod, "Succeeded").await;
+    assert_eq!(test.kubectl(&["logs", "reader"]), "read allowed\n");
 }

@@ -1,11 +1,12 @@
 //! Decides whether a silence or a blockage has lasted too long.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use jiff::{SignedDuration, Timestamp};
 use logcollection_api::{StuckAfter, StuckReason};
 
 use super::{Blockage, Pace, Progress, Stall, Work, name_pods};
+use crate::PodRecord;
 
 /// How many times longer than the longest so far a pause or a wait may be.
 const MARGIN: i32 = 3;
@@ -21,6 +22,24 @@ pub struct Watched<'a> {
     pub progress: &'a Progress,
     /// Each of its running containers is being read.
     pub is_read: bool,
+    pub bar_check: BarCheck,
+}
+
+/// The look for a progress bar that a runtime holds back, which comes before a silence is reported.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum BarCheck {
+    NotStarted,
+    Since(Timestamp),
+    Impossible,
+}
+
+/// What a run is stuck on.
+pub struct Judgement<'w> {
+    pub stall: Stall,
+    /// If the stall is about output: its work's key. Its pods are then named where its lines may name ranks.
+    pub work: Option<&'w str>,
+    /// And then, by each work's key, the start of every silence that has lasted too long.
+    pub silences: HashMap<&'w str, Timestamp>,
 }
 
 pub struct StallJudge<'a> {
@@ -42,31 +61,48 @@ impl Watched<'_> {
     fn quiet_since(&self) -> Option<Timestamp> {
         self.progress.quiet_since(self.work.last_change())
     }
+
+    fn last_progress(&self) -> Option<Timestamp> {
+        self.progress.last_progress().max(self.work.last_change())
+    }
+
+    /// A peer's death that the others did not work on after.
+    fn death(&self) -> Option<(&PodRecord, Timestamp)> {
+        let since = self.last_progress()?;
+        self.work.dead_peer().filter(|(_, died)| since.duration_since(*died) <= RUNS_ON)
+    }
+
+    /// Ranks that wait for a pod which has yet to start are not the trouble.
+    fn is_whole(&self, blockages: &[Blockage]) -> bool {
+        let work = self.work;
+        !work.is_gang() || (work.unstarted().next().is_none() && !blockages.iter().any(|it| it.job == work.job()))
+    }
 }
 
 impl StallJudge<'_> {
-    /// A stall that is about output comes with its work's key, and names pods where its lines may name ranks.
-    pub fn judge<'w>(&self, works: &[Watched<'w>], blockages: &[Blockage]) -> Option<(Stall, Option<&'w str>)> {
+    pub fn judge<'w>(&self, works: &[Watched<'w>], blockages: &[Blockage]) -> Option<Judgement<'w>> {
+        let without_output = |stall| Judgement { stall, work: None, silences: HashMap::new() };
         if self.after == StuckAfter::Never {
             return None;
         }
         if let Some(blockage) = blockages.iter().find(|blockage| self.has_lasted(blockage, works)) {
             let since = self.reported_as(&blockage.stall).unwrap_or(&blockage.stall).since;
-            return Some((Stall { since, ..blockage.stall.clone() }, None));
+            return Some(without_output(Stall { since, ..blockage.stall.clone() }));
         }
-        let silences = self.silences(works, blockages).into_iter().map(|(stall, key)| (stall, Some(key)));
-        silences
-            .min_by_key(|(stall, _)| (self.reported != Some(stall), stall.since))
-            .or_else(|| Some((works.iter().find_map(|watched| self.lingering(watched))?, None)))
+        let whole = works.iter().filter(|it| it.is_whole(blockages));
+        let stalls = Vec::from_iter(whole.filter_map(|it| Some((self.silence(it)?, it.work.key))));
+        let silences = stalls.iter().map(|(stall, key)| (*key, stall.since)).collect();
+        match stalls.into_iter().min_by_key(|(stall, _)| (self.reported != Some(stall), stall.since)) {
+            Some((stall, key)) => Some(Judgement { stall, work: Some(key), silences }),
+            None => works.iter().find_map(|watched| self.lingering(watched)).map(without_output),
+        }
     }
 
-    /// Every silence that has lasted too long, with its work's key.
-    pub fn silences<'w>(&self, works: &[Watched<'w>], blockages: &[Blockage]) -> Vec<(Stall, &'w str)> {
-        // Ranks that wait for a pod which has yet to start are not the trouble.
-        let is_whole = |Watched { work, .. }: &&Watched| {
-            !work.is_gang() || (work.unstarted().next().is_none() && !blockages.iter().any(|it| it.job == work.job()))
-        };
-        works.iter().filter(is_whole).filter_map(|it| Some((self.silence(it)?, it.work.key))).collect()
+    /// Whether the work's silence has outlasted the pauses that it is known to make, and would be reported in the end.
+    pub fn needs_bar_check(&self, watched: &Watched, blockages: &[Blockage]) -> bool {
+        let is_judged = watched.is_read && watched.work.is_under_way() && watched.is_whole(blockages);
+        let limit = self.silence_limit(watched, watched.death().is_some()).filter(|_| is_judged);
+        limit.zip(watched.quiet_since()).is_some_and(|(limit, since)| self.now.duration_since(since) >= limit / MARGIN)
     }
 
     /// The work has ended, and only helpers keep its pods from ending.
@@ -140,9 +176,8 @@ impl StallJudge<'_> {
     }
 
     fn silence(&self, watched: &Watched) -> Option<Stall> {
-        let Watched { work, progress, is_read } = watched;
-        let since = progress.last_progress().max(work.last_change()).filter(|_| work.is_under_way())?;
-        let death = work.dead_peer().filter(|(_, died)| since.duration_since(*died) <= RUNS_ON);
+        let Watched { work, is_read, bar_check, .. } = watched;
+        let (since, death) = (watched.last_progress().filter(|_| work.is_under_way())?, watched.death());
         let quiet = self.now.duration_since(watched.quiet_since().max(death.map(|(_, died)| died))?);
         let reason = if death.is_some() { StuckReason::PeerFailed } else { StuckReason::Silent };
         let mut pods = Vec::from_iter(work.running().map(|(record, _)| record.pod.name.clone()));
@@ -153,7 +188,13 @@ impl StallJudge<'_> {
             let was_too_soon = self.given_limit().is_some_and(|limit| self.now.duration_since(since) < limit);
             is_of_work && since <= stall.since && !was_too_soon
         });
-        let is_due = *is_read && self.silence_limit(watched, death.is_some()).is_some_and(|limit| quiet >= limit);
+        let is_checked = |limit: SignedDuration| match *bar_check {
+            BarCheck::NotStarted => false,
+            BarCheck::Since(start) => self.now.duration_since(start) >= limit / 2,
+            BarCheck::Impossible => true,
+        };
+        let limit = self.silence_limit(watched, death.is_some());
+        let is_due = *is_read && limit.is_some_and(|limit| quiet >= limit && is_checked(limit));
         // A death that began the silence may be heard of late. A later one, as by a timeout, is only its result.
         let is_explained = |stall: &Stall| {
             stall.reason == StuckReason::Silent

@@ -14,7 +14,7 @@ mod work;
 pub(crate) use blockage::is_queued;
 pub use blockage::{Blockage, Warning, blockages};
 pub use hang::Hang;
-pub use judge::{StallJudge, Watched};
+pub use judge::{BarCheck, Judgement, StallJudge, Watched};
 pub use pace::{Pace, merge_paces};
 pub use progress::{Mark, Progress, Sample};
 pub use stall::{Stall, name_pods};

@@ -38,6 +38,8 @@ pub struct Sample {
     pub is_in_line: bool,
     /// An init container that has ended drew a bar.
     pub had_bar: bool,
+    /// By our own clock, when a line was seen to go on that is in no log yet.
+    pub redrawn: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -71,6 +73,7 @@ impl Progress {
     pub fn see(&mut self, sample: &Sample, changed: Option<Timestamp>, now: Timestamp) {
         let (before, was_in_line) = (self.last, self.is_in_line);
         (self.first_output, self.is_in_line) = (sample.first_output, sample.is_in_line);
+        self.continued = self.continued.max(sample.redrawn);
         if sample.had_bar {
             self.learn_hold(None);
         }

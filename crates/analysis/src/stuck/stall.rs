@@ -26,13 +26,16 @@ pub struct Stall {
     /// The training step that the log had reached.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_step: Option<u64>,
+    /// The operator was attached to every silent container, and none drew a bar.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_no_bar: bool,
 }
 
 impl Stall {
     pub fn new(reason: StuckReason, since: Timestamp, mut pods: Vec<String>, state: String, message: &str) -> Self {
         pods.truncate(MAX_PODS);
         let message = message.lines().next().map(|line| line[..line.floor_char_boundary(MAX_MESSAGE_BYTES)].into());
-        Self { reason, since, until: None, pods, state, message, last_step: None }
+        Self { reason, since, until: None, pods, state, message, last_step: None, has_no_bar: false }
     }
 
     pub fn is_about_output(&self) -> bool {
@@ -58,10 +61,10 @@ impl Stall {
         self.state.strip_suffix(" silent")
     }
 
-    /// A bar that the runtime holds back is ruled out by a culprit, and comes out when its container ends.
+    /// A bar that the runtime holds back is also ruled out by a culprit, and comes out when its container ends.
     fn doubt(&self) -> &'static str {
         let may_be_bar = self.who_is_silent().is_some() && self.message.is_none() && self.until.is_none();
-        if may_be_bar { " (a slow progress bar without newlines would look the same)" } else { "" }
+        if may_be_bar && !self.has_no_bar { " (a slow progress bar without newlines would look the same)" } else { "" }
     }
 
     fn ending(&self) -> String {

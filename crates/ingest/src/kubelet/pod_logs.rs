@@ -10,13 +10,13 @@ use k8s_openapi::api::core::v1 as core;
 use kube::api::{ApiResource, DynamicObject, LogParams};
 use kube::{Api, Client};
 use logcollection_analysis::Pod;
-use tokio::sync::watch;
+use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::time::timeout;
 
 use super::socket::Wakeup;
 use super::source::{Body, FetchedPod, Query, Source, SourceError};
 use crate::instance::{Instance, InstanceStatus};
-use crate::throttle::{FollowSlots, RateLimiter};
+use crate::throttle::{NodeSlots, RateLimiter};
 
 /// The client has no deadline of its own, and retries some answers for minutes.
 const DEADLINE: Duration = Duration::from_secs(15);
@@ -30,17 +30,21 @@ pub struct PodLogs {
     pub status: watch::Receiver<InstanceStatus>,
     /// The collection's, then the operator's.
     pub limiters: [Arc<RateLimiter>; 2],
-    pub slots: Arc<FollowSlots>,
+    pub slots: Arc<NodeSlots>,
 }
 
 impl PodLogs {
+    fn node(&self) -> &str {
+        self.instance.node.as_deref().unwrap_or_default()
+    }
+
     async fn wait_for_turn(&self, low_priority: bool) {
         for limiter in &self.limiters {
             if low_priority { limiter.wait_low_priority().await } else { limiter.wait().await }
         }
     }
 
-    async fn request(&self, query: Query) -> Result<Body, SourceError> {
+    async fn request(&self, query: Query, slot: Option<OwnedSemaphorePermit>) -> Result<Body, SourceError> {
         let params = LogParams {
             container: Some(self.instance.container.clone()),
             follow: query.follow,
@@ -61,6 +65,8 @@ impl PodLogs {
                 (response.extensions().get::<Wakeup>().cloned().filter(|_| query.follow), self.status.clone());
             // A last read has to follow the end before the pod is gone, so the end must be seen at once.
             let wake_at_exit = async move {
+                // The slot is held for as long as the response is.
+                let _slot = slot;
                 if let Some(wakeup) = wakeup {
                     status.wait_for(|status| status.deleting || !status.is_running()).await.ok();
                     wakeup.trigger();
@@ -83,11 +89,13 @@ impl PodLogs {
 impl Source for PodLogs {
     async fn open(&self, query: Query) -> Result<Body, SourceError> {
         self.wait_for_turn(query.low_priority).await;
-        timeout(DEADLINE, self.request(query)).await.map_err(failed)?
+        let slot = if query.is_probe { self.slots.wait_to_probe(self.node()).await } else { None };
+        timeout(DEADLINE, self.request(query, slot)).await.map_err(failed)?
     }
 
     async fn pod(&self) -> Result<FetchedPod, SourceError> {
         self.wait_for_turn(false).await;
+        let _slot = self.slots.wait_to_fetch(self.node()).await;
         // Untyped, because the oldest API that we support has no `restartPolicyRules`.
         let resource = ApiResource::erase::<core::Pod>(&());
         let pods: Api<DynamicObject> = Api::namespaced_with(self.client.clone(), &self.namespace, &resource);
@@ -98,7 +106,7 @@ impl Source for PodLogs {
     }
 
     fn reserve_follow(&self) -> Option<impl Send + use<>> {
-        self.slots.reserve(self.instance.node.as_deref().unwrap_or_default())
+        self.slots.reserve_follow(self.node())
     }
 }
 

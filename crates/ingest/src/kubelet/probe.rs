@@ -32,7 +32,7 @@ async fn scan<T>(
     mut visit: impl FnMut(&Piece) -> ControlFlow<T>,
 ) -> Result<Option<T>, SourceError> {
     // Opening has its own deadline, which leaves out the wait for its turn.
-    let (mut body, mut splitter) = (source.open(query).await?, Splitter::default());
+    let (mut body, mut splitter) = (source.open(Query { is_probe: true, ..query }).await?, Splitter::default());
     let read = async {
         while let Some(mut input) = body.next().await.transpose()? {
             while let Some(piece) = splitter.next(&mut input) {
@@ -70,8 +70,8 @@ async fn first_time(source: &impl Source, query: Query) -> Result<Option<Timesta
 
 /// What the kubelet takes for the previous instance's log.
 pub async fn previous_log(source: &impl Source) -> Result<PreviousLog, SourceError> {
-    let mut body = match source.open(Query { previous: true, limit_bytes: Some(HEAD_BYTES), ..Query::default() }).await
-    {
+    let query = Query { previous: true, limit_bytes: Some(HEAD_BYTES), is_probe: true, ..Query::default() };
+    let mut body = match source.open(query).await {
         Err(SourceError::Absent(_)) => return Ok(PreviousLog::None),
         body => body?,
     };

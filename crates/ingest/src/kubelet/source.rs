@@ -17,6 +17,8 @@ pub struct Query {
     pub tail: Option<u32>,
     /// Nothing waits for the answer, so other requests go first.
     pub low_priority: bool,
+    /// It answers a question, and its lines are not stored.
+    pub is_probe: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

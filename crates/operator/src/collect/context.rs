@@ -5,7 +5,8 @@ use std::sync::Arc;
 use kube::Client;
 use kube::api::ObjectMeta;
 use logcollection_archive::ArchiveWriter;
-use logcollection_ingest::{Agents, FollowSlots, RateLimiter};
+use logcollection_ingest::{Agents, NodeSlots, RateLimiter};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::alerts::Alerts;
@@ -24,7 +25,8 @@ pub struct Context {
     pub archive_writer: ArchiveWriter,
     pub metrics: Arc<Metrics>,
     pub opens: Arc<RateLimiter>,
-    pub follow_slots: Arc<FollowSlots>,
+    pub node_slots: Arc<NodeSlots>,
+    pub attachment_slots: Arc<Semaphore>,
     pub agents: Option<Arc<Agents>>,
     /// Set if there is an Alertmanager.
     pub alerts: Option<Arc<Alerts>>,

@@ -39,7 +39,7 @@ impl FollowerDeps {
             log_client: context.log_client.clone(),
             namespace: namespace.clone(),
             limiters: [opens.clone(), context.opens.clone()],
-            follow_slots: context.follow_slots.clone(),
+            node_slots: context.node_slots.clone(),
             agents: context.agents.clone(),
         });
         let archive = context.archive_writer.archive();

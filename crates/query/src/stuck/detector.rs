@@ -3,10 +3,13 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use logcollection_analysis::{Blockage, Hang, Pace, Progress, Stall, StallJudge, Watched, Work, merge_paces, works};
+use logcollection_analysis::{
+    Blockage, Hang, Judgement, Pace, Progress, Stall, StallJudge, Watched, Work, merge_paces, works,
+};
 use logcollection_api::{Outcome, StuckAfter};
-use logcollection_archive::{Archive, Run, Stream};
+use logcollection_archive::{Archive, Run, Stream, StreamKey};
 
+use super::bars::{Attached, Bars};
 use super::sampler::{Sampler, running_streams};
 use super::{SeriesHistory, hindsight, silence};
 use crate::Problem;
@@ -20,12 +23,16 @@ pub struct Circumstances {
     pub can_read: bool,
     /// Nor is the copying of Ray's files.
     pub can_copy: bool,
+    /// Of the containers that an earlier assessment gave to attach to. One that is still being attached to is left out.
+    pub attached: HashMap<StreamKey, Attached>,
 }
 
 pub struct Assessment {
     pub stall: Option<Stall>,
     /// For a silence that has not been reported yet: the streams that it rests on.
     pub silent_streams: Vec<Stream>,
+    /// The containers that have been silent for so long that they may be drawing a bar which is in no log yet.
+    pub to_attach: Vec<Stream>,
     /// By UID, each pod whose `hang` has changed.
     pub changed_pods: HashMap<String, Option<Hang>>,
     pub paces: Box<[Pace]>,
@@ -48,20 +55,23 @@ impl StuckDetector {
     /// It fails while the store is down, and may then be asked again.
     pub async fn assess(&mut self, run: &Run, circumstances: Circumstances) -> Result<Assessment, Problem> {
         Problem::unless_whole(run)?;
-        let Circumstances { after, now, blockages, can_read, can_copy } = circumstances;
+        let Circumstances { after, now, blockages, can_read, can_copy, attached } = circumstances;
         let (info, works) = (run.info(), works(&run.facts().pod_records()));
-        let (mut paces, mut streams) = (info.paces.to_vec(), HashMap::new());
+        let streams = HashMap::<_, _>::from_iter(works.iter().map(|work| (work.key, running_streams(run, work))));
+        let bars = HashMap::<_, _>::from_iter(streams.iter().map(|(key, it)| (*key, Bars::new(run, &it.0, &attached))));
+        let mut paces = info.paces.to_vec();
         for work in &works {
-            let (running, has_all) = running_streams(run, work);
-            paces.extend(self.follow(run, work, &running, now).await?);
-            let is_read = has_all && can_read && (can_copy || running.iter().all(|it| it.facts.file.is_none()));
-            streams.insert(work.key, (running, is_read));
+            paces.extend(self.follow(run, work, &streams[work.key].0, bars[work.key].redrawn(), now).await?);
         }
         let (paces, idle) = (merge_paces(paces), Progress::default());
-        let watched = Vec::from_iter(works.iter().map(|work| Watched {
-            work,
-            progress: self.tracked.get(work.key).map_or(&idle, |(_, progress)| progress),
-            is_read: streams[work.key].1,
+        let watched = Vec::from_iter(works.iter().map(|work| {
+            let (running, has_all) = &streams[work.key];
+            Watched {
+                work,
+                progress: self.tracked.get(work.key).map_or(&idle, |(_, progress)| progress),
+                is_read: *has_all && can_read && (can_copy || running.iter().all(|it| it.facts.file.is_none())),
+                bar_check: bars[work.key].check(),
+            }
         }));
         let reported = info.stall();
         let judge = StallJudge { after, now, own: &paces, usual: &[], reported };
@@ -71,17 +81,20 @@ impl StuckDetector {
         };
         let judge = StallJudge { usual: &usual, ..judge };
         let found = judge.judge(&watched, &blockages);
-        let silences =
-            if matches!(found, Some((_, Some(_)))) { judge.silences(&watched, &blockages) } else { Vec::new() };
-        let changed_pods = changed_pods(&works, &silences, now);
+        let changed_pods = changed_pods(&works, found.as_ref(), now);
+        let suspects = watched.iter().filter(|it| judge.needs_bar_check(it, &blockages));
+        let to_attach = suspects.flat_map(|it| bars[it.work.key].chosen().cloned()).collect();
         let (stall, silent_streams) = match found {
-            Some((stall, Some(key))) => {
-                let (streams, is_new) = (streams.remove(key).unwrap_or_default().0, reported != Some(&stall));
-                let stall = if is_new { silence::describe(&self.archive, run, &streams, stall).await? } else { stall };
-                let stall = silence::note_complaints(&self.archive, run, &streams, stall, now).await?;
-                (Some(stall), if is_new { streams } else { Vec::new() })
+            Some(Judgement { mut stall, work: Some(key), .. }) => {
+                let (streams, is_new) = (&streams[key].0, reported != Some(&stall));
+                if is_new {
+                    stall = silence::describe(&self.archive, run, streams, stall).await?;
+                    stall.has_no_bar = bars[key].are_ruled_out();
+                }
+                let stall = silence::note_complaints(&self.archive, run, streams, stall, now).await?;
+                (Some(stall), if is_new { streams.clone() } else { Vec::new() })
             }
-            Some((stall, None)) => (Some(stall), Vec::new()),
+            Some(Judgement { stall, work: None, .. }) => (Some(stall), Vec::new()),
             None if after == StuckAfter::Never || works.iter().any(Work::is_under_way) => (None, Vec::new()),
             // Its pods were stopped, perhaps by a deadline, and `why` is to tell what came before.
             None => {
@@ -95,7 +108,7 @@ impl StuckDetector {
             }
             None => false,
         };
-        Ok(Assessment { stall, silent_streams, changed_pods, paces, was_mistaken })
+        Ok(Assessment { stall, silent_streams, to_attach, changed_pods, paces, was_mistaken })
     }
 
     /// Returns its pace, unless it neither runs nor ran at the last sample.
@@ -104,6 +117,7 @@ impl StuckDetector {
         run: &Run,
         work: &Work<'_>,
         streams: &[Stream],
+        redrawn: Option<Timestamp>,
         now: Timestamp,
     ) -> Result<Option<Pace>, Problem> {
         if work.running().next().is_none() {
@@ -121,7 +135,7 @@ impl StuckDetector {
         });
         let had_bar = sampler.finds_init_bar(&self.archive, run, work).await?;
         let mut sample = sampler.sample(&self.archive, run, streams).await?;
-        sample.had_bar = had_bar;
+        (sample.had_bar, sample.redrawn) = (had_bar, redrawn);
         // It takes a line of progress to end a stall, and not just more warnings than can be read.
         sample.unread_until.take_if(|_| reported.is_some() && sample.marks.is_empty());
         progress.see(&sample, work.last_change(), now);
@@ -130,9 +144,9 @@ impl StuckDetector {
 }
 
 /// A pod that has ended keeps what it had.
-fn changed_pods(works: &[Work], silences: &[(Stall, &str)], now: Timestamp) -> HashMap<String, Option<Hang>> {
-    let starts = HashMap::<_, _>::from_iter(silences.iter().map(|(stall, key)| (*key, stall.since)));
-    let pods = works.iter().flat_map(|work| work.running().map(|(record, _)| (record, starts.get(work.key).copied())));
+fn changed_pods(works: &[Work], found: Option<&Judgement>, now: Timestamp) -> HashMap<String, Option<Hang>> {
+    let start = |work: &Work| found?.silences.get(work.key).copied();
+    let pods = works.iter().flat_map(|work| work.running().map(|(record, _)| (record, start(work))));
     let hangs = pods.map(|(record, since)| (record, Hang::updated(record.hang, since, now)));
     hangs.filter(|(record, hang)| record.hang != *hang).map(|(record, hang)| (record.pod.uid.clone(), hang)).collect()
 }

@@ -79,6 +79,9 @@ pub(super) async fn was_held_back(archive: &Archive, run: &Run, stall: &Stall) -
 
 /// A report names only a few of its pods, so those that remember the silence count too.
 async fn came_out_late(archive: &Archive, run: &Run, since: Timestamp, named: &[String]) -> Result<bool, Problem> {
+    if run.info().stuck.as_ref().is_some_and(|stall| stall.since == since && stall.has_no_bar) {
+        return Ok(false);
+    }
     let (mut pods, mut streams) = (run.facts().pod_records(), Vec::new());
     pods.retain(|record| named.contains(&record.pod.name) || record.hang.is_some_and(|hang| hang.since == since));
     for work in works(&pods) {

@@ -1,5 +1,6 @@
 //! One run while it is open: takes in its pods, records what they imply, and has it judged.
 
+mod attachments;
 mod confirmation;
 mod diagnosis;
 mod dormancy;
@@ -11,5 +12,6 @@ mod review;
 mod state;
 mod stuck;
 
+pub use attachments::MAX_ATTACHMENTS;
 pub use diagnosis::Analyzers;
 pub use state::{Scope, TrackedRun};

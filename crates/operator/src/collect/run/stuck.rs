@@ -17,6 +17,7 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
+use super::attachments::Attachments;
 use super::state::{Scope, TrackedRun};
 use crate::panics::Task;
 use crate::watch::Uid;
@@ -38,6 +39,7 @@ pub struct StuckMonitor {
     assessing: Option<AbortOnDropHandle<(Option<StuckDetector>, Option<Assessment>)>>,
     next: Option<Timestamp>,
     blocked_since: HashMap<StuckReason, Timestamp>,
+    attachments: Attachments,
 }
 
 impl StuckMonitor {
@@ -73,10 +75,11 @@ impl TrackedRun {
             let Some(ended) = assessing.now_or_never() else { return };
             let (detector, assessment) = ended.unwrap_or_default();
             (self.monitor.detector, self.monitor.assessing) = (detector, None);
-            assessment.into_iter().for_each(|assessment| self.record_assessment(assessment));
+            assessment.into_iter().for_each(|assessment| self.record_assessment(assessment, scope));
         }
         let later = scope.now.checked_add(interval(after)).ok();
         if !is_live(&info) {
+            self.monitor.attachments = Attachments::default();
             // A bar that was held back comes with the last lines, and then the failure is no hang.
             let decides_class = info.stuck.is_some() && info.notice.as_ref().is_some_and(|it| it.class.is_none());
             if decides_class && self.writer.snapshot().streams().iter().any(|it| it.state == StreamState::Live) {
@@ -104,7 +107,9 @@ impl TrackedRun {
         }
     }
 
-    fn record_assessment(&self, Assessment { stall, changed_pods, paces, was_mistaken, .. }: Assessment) {
+    fn record_assessment(&mut self, assessment: Assessment, scope: Scope) {
+        let Assessment { stall, to_attach, changed_pods, paces, was_mistaken, .. } = assessment;
+        self.monitor.attachments.keep(to_attach, stall.is_some(), scope);
         self.record_hangs(changed_pods);
         let info = self.writer.facts().run.clone();
         // The kubelet words the same trouble in turns, such as ErrImagePull and ImagePullBackOff.
@@ -139,6 +144,7 @@ impl TrackedRun {
                 .followers
                 .troubles()
                 .any(|it| matches!(it, Trouble::FilesForbidden | Trouble::FilesUnreadable)),
+            attached: self.monitor.attachments.states(),
         };
         let new_detector = || StuckDetector::new(scope.analyzers.archive.clone(), scope.analyzers.history.clone());
         let mut detector = self.monitor.detector.take().unwrap_or_else(new_detector);

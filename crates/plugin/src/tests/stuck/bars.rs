@@ -87,3 +87,58 @@ async fn a_bar_in_an_init_container_that_was_never_seen_running_is_remembered() 
     job.print("p0", "Starting");
     assert_eq!(job.pass(2 * HOUR).await, Some(HOUR));
 }
+
+impl Job<'_> {
+    /// The pod redraws a bar every so many seconds, which only an attachment shows.
+    async fn draw_unlogged(&mut self, pod: &str, every: i64, seconds: i64) -> Option<i64> {
+        let (key, start) = (StreamKey::of_container(pod, "main", "main"), self.now);
+        while self.now < start + seconds {
+            if let Some(state) = self.attached.get_mut(&key).filter(|_| (self.now + 30 - start) % every == 0) {
+                *state = Attached::Redrawn(at(self.now + 30));
+            }
+            if self.pass(30).await.is_some() {
+                return Some(self.now - start);
+            }
+        }
+        None
+    }
+}
+
+#[tokio::test]
+async fn a_first_slow_bar_is_seen_by_attaching_and_a_hang_in_it_is_reported_on_time() {
+    for every in [30, 4 * MINUTE, 9 * MINUTE] {
+        let store = Fixture::new();
+        let mut job = Job { can_attach: true, ..Job::new(&store, 2) };
+        job.train(5 * MINUTE).await;
+        assert!(job.attached.is_empty());
+        assert_eq!(job.draw_unlogged("p0", every, 3 * HOUR).await, None, "every {every} s");
+        let reported = job.pass(20 * MINUTE).await.unwrap();
+        assert!((6 * MINUTE..=10 * MINUTE).contains(&reported), "{reported}");
+        assert!(!job.words().contains(DOUBT), "{}", job.words());
+
+        job.attached.values_mut().for_each(|state| *state = Attached::Redrawn(at(job.now)));
+        assert_eq!(job.assess().await, None);
+    }
+}
+
+#[tokio::test]
+async fn after_a_restart_a_long_silence_is_reported_only_once_a_bar_has_had_time_to_show() {
+    let store = Fixture::new();
+    let mut job = Job { can_attach: true, ..Job::new(&store, 1) };
+    job.train(5 * MINUTE).await;
+    assert_eq!(job.draw_unlogged("p0", 30, HOUR).await, None);
+    job.restart_operator();
+    assert_eq!(job.draw_unlogged("p0", 4 * MINUTE, HOUR).await, None);
+    job.restart_operator();
+    assert_eq!(job.pass(HOUR).await, Some(5 * MINUTE + 30));
+}
+
+#[tokio::test]
+async fn of_many_ranks_only_some_are_attached_to_and_so_a_doubt_remains() {
+    let store = Fixture::new();
+    let mut job = Job { can_attach: true, ..Job::new(&store, 20) };
+    job.train(5 * MINUTE).await;
+    assert_eq!(job.pass(HOUR).await, Some(10 * MINUTE));
+    assert!(job.attached.len() == 16 && job.attached.contains_key(&StreamKey::of_container("p0", "main", "main")));
+    assert!(job.words().ends_with(DOUBT), "{}", job.words());
+}

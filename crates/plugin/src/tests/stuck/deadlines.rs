@@ -46,8 +46,14 @@ async fn what_comes_out_at_the_kill_takes_back_a_reported_silence() {
         job.assess().await;
         job.run.record(Fact::Run(RunInfo { outcome: Outcome::Failed, ..job.run.facts().run.clone() }));
         assert_eq!(store.through_operator("why train").await.text().contains("had been stuck"), stands, "{last_words}");
-        let circumstances =
-            Circumstances { after: job.after, now: at(job.now), blockages: Vec::new(), can_read: true, can_copy: true };
+        let circumstances = Circumstances {
+            after: job.after,
+            now: at(job.now),
+            blockages: Vec::new(),
+            can_read: true,
+            can_copy: true,
+            attached: HashMap::new(),
+        };
         assert_eq!(job.detector.assess(&job.run.snapshot(), circumstances).await.unwrap().was_mistaken, !stands);
     }
 }

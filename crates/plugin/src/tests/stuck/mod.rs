@@ -1,8 +1,10 @@
 //! Stuck runs, in simulated time: the detector over a real archive, and what the commands then say.
 
+use std::collections::HashMap;
+
 use logcollection_analysis::{PodEvent, Refusal, Stall, Warning, blockages};
 use logcollection_api::{StuckAfter, StuckReason};
-use logcollection_query::{Circumstances, SeriesHistory, StuckDetector};
+use logcollection_query::{Attached, Circumstances, SeriesHistory, StuckDetector};
 use serde_json::json;
 
 use super::*;
@@ -29,6 +31,9 @@ struct Job<'a> {
     now: i64,
     can_read: bool,
     can_copy: bool,
+    /// Whether the operator can attach to containers, and what that has shown.
+    can_attach: bool,
+    attached: HashMap<StreamKey, Attached>,
     warnings: Vec<Warning>,
     refusals: Vec<(String, Refusal)>,
 }
@@ -82,6 +87,8 @@ impl<'a> Job<'a> {
             now: 0,
             can_read: true,
             can_copy: true,
+            can_attach: false,
+            attached: HashMap::new(),
             warnings,
             refusals,
         };
@@ -127,8 +134,15 @@ impl<'a> Job<'a> {
         let (run, now) = (self.run.snapshot(), at(self.now));
         let blockages = blockages(&run.facts().pod_records(), |_| self.warnings.clone(), &self.refusals, now);
         let Self { after, can_read, can_copy, .. } = *self;
-        let circumstances = Circumstances { after, now, blockages, can_read, can_copy };
+        let circumstances =
+            Circumstances { after, now, blockages, can_read, can_copy, attached: self.attached.clone() };
         let found = self.detector.assess(&run, circumstances).await.unwrap();
+        let state = |key: &StreamKey| match self.attached.get(key) {
+            Some(known @ Attached::NothingSince(_)) => *known,
+            _ if self.can_attach => Attached::NothingSince(now),
+            _ => Attached::Failed,
+        };
+        self.attached = found.to_attach.iter().map(|stream| (stream.key.clone(), state(&stream.key))).collect();
         for (uid, hang) in found.changed_pods {
             self.run.record(Fact::Pod(Arc::new(PodRecord { hang, ..PodRecord::clone(&run.facts().pods[&uid]) })));
         }
@@ -165,6 +179,7 @@ impl<'a> Job<'a> {
     }
 
     fn restart_operator(&mut self) {
+        self.attached.clear();
         self.detector = StuckDetector::new(self.store.archive_writer.archive(), SeriesHistory::default());
     }
 

@@ -1,0 +1,63 @@
+//! Chooses the containers in which to look for a progress bar that the runtime holds back, and sums up what they show.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use logcollection_analysis::BarCheck;
+use logcollection_archive::{Run, Stream, StreamKey};
+
+use super::sampler::may_only_help;
+
+/// Of one work. A bar is drawn by a rank that prints, or by all.
+const MAX_CONTAINERS: usize = 16;
+
+/// What attaching to a container has shown, with times by our own clock.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Attached {
+    NothingSince(Timestamp),
+    Redrawn(Timestamp),
+    Failed,
+}
+
+pub(super) struct Bars<'a> {
+    /// The running containers that might draw one, with the likeliest first.
+    containers: Vec<(&'a Stream, Option<Attached>)>,
+}
+
+impl<'a> Bars<'a> {
+    pub fn new(run: &Run, running: &'a [Stream], attached: &HashMap<StreamKey, Attached>) -> Self {
+        let working = running.iter().filter(|stream| stream.facts.file.is_none() && !may_only_help(run, stream));
+        let mut containers = Vec::from_iter(working.map(|stream| (stream, attached.get(&stream.key).copied())));
+        containers.sort_by_key(|(stream, state)| (state.is_none(), Reverse(stream.lines), stream.placement.index));
+        Self { containers }
+    }
+
+    pub fn chosen(&self) -> impl Iterator<Item = &'a Stream> {
+        self.containers.iter().take(MAX_CONTAINERS).map(|(stream, _)| *stream)
+    }
+
+    fn states(&self) -> impl Iterator<Item = Option<Attached>> {
+        self.containers.iter().map(|(_, state)| *state)
+    }
+
+    pub fn redrawn(&self) -> Option<Timestamp> {
+        self.states()
+            .filter_map(|state| if let Some(Attached::Redrawn(time)) = state { Some(time) } else { None })
+            .max()
+    }
+
+    pub fn check(&self) -> BarCheck {
+        let starts =
+            self.states().filter_map(|it| if let Some(Attached::NothingSince(time)) = it { Some(time) } else { None });
+        match starts.min() {
+            Some(start) => BarCheck::Since(start),
+            None if self.states().take(MAX_CONTAINERS).all(|it| it == Some(Attached::Failed)) => BarCheck::Impossible,
+            None => BarCheck::NotStarted,
+        }
+    }
+
+    pub fn are_ruled_out(&self) -> bool {
+        !self.containers.is_empty() && self.states().all(|state| matches!(state, Some(Attached::NothingSince(_))))
+    }
+}
