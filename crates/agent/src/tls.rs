@@ -35,6 +35,8 @@ impl Identity {
         let mut provider = logcollection_runtime::process::cryptography();
         // A server would pick the slowest of those on offer.
         provider.kx_groups.truncate(1);
+        // Every line passes through the cipher twice, and this one is the fastest where processors have AES.
+        provider.cipher_suites.sort_by_key(|suite| suite.suite() != rustls::CipherSuite::TLS13_AES_128_GCM_SHA256);
         let provider = Arc::new(provider);
         let pkcs8 = ring::signature::Ed25519KeyPair::generate_pkcs8(&ring::rand::SystemRandom::new());
         let pkcs8 = PrivatePkcs8KeyDer::from(pkcs8.ok().context("cannot make a key")?.as_ref().to_vec());

@@ -255,6 +255,10 @@ impl<'a, S: Source> ResponseReader<'a, S> {
     async fn take_input(&mut self, mut input: Bytes) -> Result<(), End> {
         let (age, now) = (self.opened.elapsed(), self.stream.log.source.now());
         self.stream.continuity.on_input(input.len());
+        if !self.tracker.is_joined() {
+            // A first line can wait long to be placed, and must not keep the connection's whole buffer meanwhile.
+            input = Bytes::copy_from_slice(&input);
+        }
         while let Some(piece) = self.splitter.next(&mut input) {
             self.take_piece(&piece, age).await?;
         }
