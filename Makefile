@@ -21,14 +21,19 @@ UNLINTED_PYTHON := __main__ backlog cluster idle live measure programs reading s
 LINTED_PYTHON := $(filter-out $(UNLINTED_PYTHON:%=tests/bench/%.py),$(wildcard tests/bench/*.py))
 LINTED_SHELL := $(addprefix tests/cluster/,init.sh worker.sh workers.sh)
 PRINT_CRD := $(CARGO) run --quiet --locked --example crd
+RUN_E2E := $(CLUSTER) with $(CARGO) test $(WORKSPACE) --test e2e --
+NODE_TESTS := CLUSTER_WORKERS=3 CLUSTER_IP_FAMILY=$(IP_FAMILY) $(RUN_E2E) --show-output multi_node::$(E2E)
+MANUAL_TESTS := $(RUN_E2E) manual::
 
 .NOTPARALLEL:
-.PHONY: build test test-unit test-e2e test-nodes lint generate check-generated demo bench check-cluster
+.PHONY: build test test-unit test-e2e test-nodes test-manual lint generate check-generated demo bench check-cluster
 
 build:
 	$(CARGO) build $(WORKSPACE) --bins --examples
 
-test: check-cluster test-unit test-dist test-e2e test-nodes
+# The last two mostly wait, so their clusters run side by side.
+test: check-cluster test-unit test-dist test-e2e
+	$(MANUAL_TESTS) & manual=$$!; $(NODE_TESTS); nodes=$$?; wait $$manual && exit $$nodes
 
 test-unit:
 	$(CARGO) test $(WORKSPACE)
@@ -37,13 +42,15 @@ test-unit:
 # by themselves, so each gets a thread.
 test-e2e: check-cluster build
 	$(CARGO) test $(WORKSPACE) --test e2e --no-run
-	$(CLUSTER) with $(CARGO) test $(WORKSPACE) --test e2e -- --include-ignored --test-threads 256 \
-		--skip multi_node:: $(E2E)
+	$(RUN_E2E) --include-ignored --test-threads 256 --skip multi_node:: --skip manual:: $(E2E)
 
 test-nodes: check-cluster build
 	$(CARGO) test $(WORKSPACE) --test e2e --no-run
-	CLUSTER_WORKERS=3 CLUSTER_IP_FAMILY=$(IP_FAMILY) $(CLUSTER) with $(CARGO) test $(WORKSPACE) --test e2e -- \
-		--show-output multi_node::$(E2E)
+	$(NODE_TESTS)
+
+test-manual: check-cluster build
+	$(CARGO) test $(WORKSPACE) --test e2e --no-run
+	$(MANUAL_TESTS)
 
 # --all-targets leaves out the end-to-end tests, as plain `cargo test` does.
 lint: lint-release

@@ -37,6 +37,8 @@ shards: {}
 namespaces: []
 # Grant pods/exec in these namespaces, for `rayFiles: true`.
 rayFilesNamespaces: []
+# Withhold pods/attach, through which the operator tells a slow progress bar from a hang. See docs/reference/stuck.md.
+withoutAttach: false
 
 # The pod's port for the read API. The API server must be able to reach it, and EKS and GKE leave this one open.
 # On Fargate, where the kubelet has it, choose another, such as 9443.

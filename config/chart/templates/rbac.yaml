@@ -1,5 +1,12 @@
 {{- include "logcollection.file" (list . "service-account" (dict "annotations" .Values.serviceAccountAnnotations)) }}
-{{- range list "attach-policy" "cluster-role" "reviewer" "reader" "editor" "viewer" "cluster-collections" "certificates" "user-roles" "ray-files-role" }}
+{{- $role := include "logcollection.file" (list . "cluster-role" dict) | fromYaml }}
+{{- $rules := list }}
+{{- range $role.rules }}
+{{- if not (and $.Values.withoutAttach (has "pods/attach" .resources)) }}{{ $rules = append $rules . }}{{ end }}
+{{- end }}
+---
+{{ set $role "rules" $rules | toYaml }}
+{{- range list "attach-policy" "reviewer" "reader" "editor" "viewer" "cluster-collections" "certificates" "user-roles" "ray-files-role" }}
 {{- include "logcollection.file" (list $ . dict) }}
 {{- end }}
 {{- $hasSignIn := (.Values.oidc).issuer }}

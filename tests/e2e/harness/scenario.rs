@@ -42,16 +42,22 @@ impl Scenario {
     /// Runs beside other tests. A test holds one scenario at most.
     pub async fn new() -> Self {
         let turn = TURNS.acquire().await.unwrap();
+        cluster::install_once();
         Self::create_namespace(cluster::lock(File::lock_shared), Some(turn)).await
     }
 
     /// Runs alone, for a test that disturbs the whole cluster or needs all of the machine.
     pub async fn exclusive() -> Self {
+        cluster::install_once();
+        Self::before_any_install().await
+    }
+
+    /// Runs alone, on a cluster of its own that has nothing of LogCollection's yet.
+    pub async fn before_any_install() -> Self {
         Self::create_namespace(cluster::lock(File::lock), None).await
     }
 
     async fn create_namespace(lock: File, turn: Option<SemaphorePermit<'static>>) -> Self {
-        cluster::install_once();
         let client = cluster::admin_client().await;
         let metadata = ObjectMeta { generate_name: Some("test-".into()), ..Default::default() };
         let namespace = Namespace { metadata, ..Default::default() };

@@ -51,13 +51,13 @@ pub fn pack_image(name: &str) {
 }
 
 /// Stands in for a provisioner. Unlike a hostPath, a local volume is handed to the pod's `fsGroup`.
-fn provide_volume(test: &Scenario) {
-    fs::create_dir(test.path("volume")).unwrap();
+pub fn provide_volume(test: &Scenario, name: &str) {
+    fs::create_dir(test.path(name)).unwrap();
     let on_node = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": ["node"]});
     let volume = json!({
-        "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "logcollection"},
+        "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name},
         "spec": {
-            "capacity": {"storage": "1Ti"}, "accessModes": ["ReadWriteOnce"], "local": {"path": test.path("volume")},
+            "capacity": {"storage": "1Ti"}, "accessModes": ["ReadWriteOnce"], "local": {"path": test.path(name)},
             "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [on_node]}]}},
         },
     });
@@ -81,7 +81,7 @@ impl Drop for Restore {
         attempt(&["patch", GUARD, "logcollection-keep", "--type=merge", NO_FINALIZERS]);
         attempt(&["delete", "deployments,services,pvc,secrets", "--all", "--cascade=foreground", "--timeout=60s"]);
         attempt(&["delete", "namespace/logcollection-agent", "--wait=false"]);
-        attempt(&["delete", "pv/logcollection", "--timeout=60s"]);
+        attempt(&["delete", "pv/volume", "--timeout=60s"]);
         attempt(&["apply", "--server-side", "--force-conflicts", "--kustomize", "config/rbac"]);
     }
 }
@@ -261,7 +261,7 @@ async fn no_line_is_lost_to_a_deleted_pod_an_uninstall_or_a_move_to_helm() {
     load_image();
     let test = Scenario::exclusive().await;
     let _restore = Restore;
-    provide_volume(&test);
+    provide_volume(&test, "volume");
     let store = test.path("volume/store").display().to_string();
 
     as_admin(&["apply", "--kustomize", "config/default"]);

@@ -1,28 +1,34 @@
 //! The commands of the README and the task pages work as they are written, and print what the pages show.
+//! `make test-manual` runs this on a cluster of its own.
 
 mod page;
+mod reader;
 mod shell;
 
 use std::fs;
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::ensure;
 use serde_json::{Value, json};
 
+use self::reader::{Reader, Tool};
 use self::shell::Shell;
-use crate::access::front::{self, User};
 use crate::harness::{Scenario, batch, cluster, eventually, pods};
+use crate::install::installed::{load_image, pack_image, provide_volume};
+use crate::stores::minio::Minio;
 
 /// Every other page directly in `docs/` is run, so a new one is too.
-const NOT_RUN: [(&str, &str); 5] = [
+const NOT_RUN: [(&str, &str); 4] = [
     ("alerts.md", "a reference, whose rules `install::monitoring` tests"),
     ("format.md", "a reference, whose scripts `format` runs"),
     ("performance.md", "the benchmarks take an hour"),
     ("release.md", "for maintainers; `make test-dist` packs a release"),
-    ("upgrade.md", "it starts from an earlier release's install"),
 ];
-/// For a command that hangs.
-const DEADLINE: Duration = Duration::from_secs(120);
+/// These change the install, so the test takes their sections in an order of its own.
+const OF_THE_INSTALL: [&str; 4] = [INSTALL, UPGRADE, SIGN_IN, SCALING];
+const INSTALL: &str = "docs/install.md";
+const UPGRADE: &str = "docs/upgrade.md";
+const SIGN_IN: &str = "docs/sign-in.md";
+const SCALING: &str = "docs/scaling.md";
 
 const TRACEBACK: &str = r#"Traceback (most recent call last):
   File "/app/train.py", line 3, in <module>
@@ -44,15 +50,6 @@ else
 fi
 sleep 1; exit 1"#;
 const LEAK: &str = "opensesame42";
-
-/// The one object of the pages that is in no namespace.
-struct Cleanup;
-
-impl Drop for Cleanup {
-    fn drop(&mut self) {
-        cluster::kubectl(&["delete", "clc/all", "--wait=false"]);
-    }
-}
 
 /// Starts the jobs that the pages speak of, and returns how many they are.
 async fn start_jobs(test: &Scenario) -> usize {
@@ -97,51 +94,85 @@ fn task_pages() -> Vec<String> {
     names.iter().map(|name| format!("docs/{name}")).collect()
 }
 
-/// Stops at the first step that fails, since later ones may build on it.
-async fn follow(shell: &Shell<'_>, path: &str) -> Result<()> {
-    let text = fs::read_to_string(cluster::repository(path))?;
-    for step in page::steps(&text).with_context(|| path.to_owned())? {
-        let place = format!("{path}:{}: {}", step.line, step.script);
-        if step.shown.is_empty() {
-            tokio::time::timeout(DEADLINE, shell.run(&step)).await.context(place.clone())?.context(place)?;
-        } else {
-            // Such a command only reads, and what it shows may still be on its way.
-            eventually(&place, async || shell.run(&step).await).await;
-        }
-    }
-    Ok(())
-}
-
-#[tokio::test]
-async fn the_readme_and_the_task_pages_work_as_written() {
-    let test = Scenario::new().await;
-    let _cleanup = Cleanup;
-    let start_operator = async {
-        let mut operator = test.operator().await;
-        operator.args = front::LISTEN.map(Into::into).into();
-        operator.start().await;
-        front::publish(&test, &operator).await;
-        operator
-    };
-    let (_operator, jobs) = tokio::join!(start_operator, start_jobs(&test));
-    let shell = Shell::new(&test);
-    shell.save("train.log", TRACEBACK);
-    shell.save("leaked.txt", LEAK);
-    shell.save("client-secret.txt", "made-up");
-
-    // It applies the ClusterLogCollection, which the other pages take for granted.
-    follow(&shell, "README.md").await.unwrap();
+async fn wait_stored(shell: &Shell<'_>, jobs: usize) {
     eventually("every job to be stored", async || {
-        let runs = User::admin(&test).read(&format!("runs -n {} -o json", test.namespace)).await?;
-        let runs: Vec<Value> = serde_json::from_str(&runs)?;
+        let runs = shell.output("kubectl logcollection runs -n ml -o json").await?;
+        let mut runs: Vec<Value> = serde_json::from_str(&runs)?;
+        runs.retain(|run| run["kind"] == "Job");
         ensure!(runs.len() == jobs && runs.iter().all(|run| run["complete"] == true), "they are {runs:#?}");
         Ok(())
     })
     .await;
+}
 
-    let mut failures = Vec::new();
-    for page in task_pages() {
-        failures.extend(follow(&shell, &page).await.err().map(|error| format!("{error:#}")));
+/// Upgrades, uninstalls and installs again, none of which may lose a log.
+async fn replace_the_install(reader: &mut Reader<'_>) {
+    let read = "kubectl logcollection logs train -n ml";
+    let before = reader.shell.output(read).await.unwrap();
+    assert!(before.contains("CUDA out of memory"), "{before}");
+    reader.follow(UPGRADE).await;
+    assert_eq!(reader.shell.output(read).await.unwrap(), before);
+
+    reader.follow_section(INSTALL, "Uninstall").await;
+    reader.shell.output("kubectl wait --for=delete pods --all -n logcollection-system --timeout=2m").await.unwrap();
+    reader.follow_section(INSTALL, "Install the operator").await;
+    assert_eq!(reader.shell.output(read).await.unwrap(), before);
+}
+
+async fn remove_everything(reader: &mut Reader<'_>) {
+    reader.follow_section(INSTALL, "Remove everything").await;
+    let kinds =
+        "namespaces,crds,clusterroles,clusterrolebindings,validatingadmissionpolicies,serviceaccounts,rolebindings";
+    eventually("nothing to be left", async || {
+        let objects = reader.shell.output(&format!("kubectl get {kinds} -A -o name")).await?;
+        let left = Vec::from_iter(objects.lines().filter(|name| name.contains("logcollection")));
+        ensure!(left.is_empty(), "there are {left:?}");
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_readme_and_the_task_pages_work_as_written() {
+    let test = Scenario::before_any_install().await;
+    cluster::install_crds("tests/fixtures/crds");
+    pack_image(concat!("registry.example.com/logcollection:", env!("CARGO_PKG_VERSION")));
+    let (minio, jobs) = tokio::join!(Minio::start(&test), start_jobs(&test));
+    let shell = Shell::new(&test, &minio);
+    shell.save("train.log", TRACEBACK);
+    shell.save("leaked.txt", LEAK);
+    shell.save("client-secret.txt", "made-up");
+    // Both name the image differently from the install, so an upgrade replaces every pod.
+    load_image();
+    shell.save("YOUR-VALUES.yaml", "image: {repository: logcollection}");
+    std::os::unix::fs::symlink("config/default", test.path("home/YOUR-OVERLAY")).unwrap();
+    let pages = task_pages();
+    let mut reader = Reader::new(&shell, pages.iter().map(String::as_str).chain(["README.md"]));
+
+    provide_volume(&test, "helm");
+    reader.follow("README.md").await;
+    wait_stored(&shell, jobs).await;
+    for page in pages.iter().filter(|page| !OF_THE_INSTALL.contains(&page.as_str())) {
+        reader.follow(page).await;
     }
-    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+    reader.follow_section(INSTALL, "Install the plugin").await;
+    replace_the_install(&mut reader).await;
+    reader.follow(SIGN_IN).await;
+    reader.follow_section(INSTALL, "Store logs in a bucket").await;
+    reader.follow(SCALING).await;
+    remove_everything(&mut reader).await;
+
+    reader.tool = Tool::Kustomize;
+    provide_volume(&test, "kustomize");
+    reader.follow_section(INSTALL, "Install the operator").await;
+    shell.output("kubectl apply -f config/cluster-collection.yaml").await.unwrap();
+    wait_stored(&shell, jobs).await;
+    replace_the_install(&mut reader).await;
+    reader.follow_section(SIGN_IN, "Install it").await;
+    reader.follow_section(INSTALL, "Install without the agent").await;
+    reader.follow_section(INSTALL, "Store logs in a bucket").await;
+    reader.follow_section(SCALING, "Install shards").await;
+    remove_everything(&mut reader).await;
+
+    assert_eq!(reader.left_out(), [] as [String; 0]);
 }

@@ -10,8 +10,6 @@ const RANDOM_SUFFIX: &str = "x7k2p";
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
     Run,
-    /// kubectl checks what it would do, and changes nothing.
-    DryRun,
     /// It must print an address, and is then stopped.
     UntilStopped,
 }
@@ -20,6 +18,8 @@ pub enum Mode {
 pub struct Step {
     /// Of the block, in its page.
     pub line: usize,
+    /// The heading that the block is under.
+    pub section: String,
     pub mode: Mode,
     pub script: String,
     /// The output that the page shows.
@@ -29,17 +29,18 @@ pub struct Step {
 /// Fails on any block that could hold a command, and would be neither run nor excused.
 pub fn steps(page: &str) -> Result<Vec<Step>> {
     let (mut steps, mut comment, mut text) = (Vec::new(), String::new(), String::new());
-    let mut language = None;
+    let (mut language, mut section) = (None, "");
     for (event, range) in Parser::new(page).into_offset_iter() {
         let line = page[..range.start].matches('\n').count() + 1;
         match event {
             Event::Html(part) => comment += &part,
+            Event::End(TagEnd::Heading(_)) => section = page[range].trim_start_matches('#').trim(),
             Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(name))) => language = Some(name),
             Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)) => bail!("line {line}: the block has no fence"),
             Event::Text(part) if language.is_some() => text += &part,
             Event::End(TagEnd::CodeBlock) => {
                 let (comment, text) = (std::mem::take(&mut comment), std::mem::take(&mut text));
-                let block = block(line, &comment, &language.take().unwrap(), &text);
+                let block = block(line, section, &comment, &language.take().unwrap(), &text);
                 steps.extend(block.with_context(|| format!("line {line}"))?);
             }
             Event::End(TagEnd::HtmlBlock) => {}
@@ -49,17 +50,16 @@ pub fn steps(page: &str) -> Result<Vec<Step>> {
     Ok(steps)
 }
 
-fn block(line: usize, comment: &str, language: &str, text: &str) -> Result<Vec<Step>> {
+fn block(line: usize, section: &str, comment: &str, language: &str, text: &str) -> Result<Vec<Step>> {
     let comment = comment.trim().trim_start_matches("<!--").trim_end_matches("-->").trim();
     let mode = match comment.split_once(": ").unwrap_or((comment, "")) {
         ("", "") => Mode::Run,
         ("runs until stopped", "") => Mode::UntilStopped,
-        ("not run" | "not run:" | "dry run" | "dry run:", "") => bail!("`{comment}` needs a reason"),
-        ("dry run", _) => Mode::DryRun,
+        ("not run" | "not run:", "") => bail!("`{comment}` needs a reason"),
         ("not run", _) => return Ok(Vec::new()),
         _ => bail!("`{comment}` is no known mark"),
     };
-    let step = |script: &str| Step { line, mode, script: script.into(), shown: Vec::new() };
+    let step = |script: &str| Step { line, section: section.into(), mode, script: script.into(), shown: Vec::new() };
     let is_command = |line: &str| ["$ ", "kubectl ", "helm "].iter().any(|start| line.trim_start().starts_with(start));
     Ok(match language {
         "sh" if mode == Mode::UntilStopped => text.lines().map(step).collect(),

@@ -1,4 +1,4 @@
-//! A reader's terminal, confined to one scenario so that it can share the cluster.
+//! A reader's terminal, with this cluster's names and addresses in place of those that the pages make up.
 
 use std::fs;
 use std::process::Stdio;
@@ -10,49 +10,63 @@ use tokio::process::Command;
 
 use super::page::{Mode, Step, check_output};
 use crate::harness::{Scenario, cluster};
+use crate::stores::minio::{BUCKET, Minio};
 
-/// A cluster has room for one install, and `install` tests that. Here the API server only checks what Helm would send.
-const HELM: &str = r#"helm() {
-  case $1 in
-    install | upgrade) command helm upgrade --install "${@:2}" --dry-run=server --take-ownership >/dev/null ;;
-    *) command helm "$@" --dry-run --ignore-not-found ;;
-  esac
-}"#;
-const DRY_KUBECTL: &str = r#"kubectl() { command kubectl "$@" --dry-run=client; }"#;
+/// Nothing listens there, in any pod.
+const NOWHERE: &str = "127.0.0.1";
+const OTHER_SERVERS: [&str; 4] =
+    ["id.example.com", "otlp.example.com", "victoria-logs.monitoring", "alertmanager-operated.monitoring"];
+/// The examples that a page tells the reader to edit.
+const EDITED: [&str; 2] = ["shards", "sign-in"];
 
-pub struct Shell<'a>(&'a Scenario);
+pub struct Shell<'a> {
+    test: &'a Scenario,
+    replacements: Vec<(String, String)>,
+}
 
 impl<'a> Shell<'a> {
     /// Its folder has the checkout's manifests, and its kubeconfig is the administrator's.
-    pub fn new(test: &'a Scenario) -> Self {
-        let shell = Self(test);
+    pub fn new(test: &'a Scenario, minio: &Minio) -> Self {
+        let keys = minio.environment().map(|(name, value)| format!("--from-literal {name}={value}")).join(" ");
+        let mut replacements = vec![
+            ("--from-literal AWS_ACCESS_KEY_ID=... --from-literal AWS_SECRET_ACCESS_KEY=...".into(), keys),
+            ("my-bucket".into(), BUCKET.into()),
+        ];
+        replacements.extend(OTHER_SERVERS.map(|host| (host.into(), NOWHERE.into())));
+        let before_namespace = ["-n ", "namespace ", "namespace=", "namespace: "];
+        replacements.extend(before_namespace.map(|it| (format!("{it}ml"), format!("{it}{}", test.namespace))));
+        let shell = Self { test, replacements };
+
         fs::create_dir(test.path("home")).unwrap();
         let mut copy = std::process::Command::new("cp");
         copy.args(["-r", "config", "crds", "examples"]).arg(test.path("home")).current_dir(cluster::repository(""));
         cluster::stdout(copy.output().unwrap());
-        let shipped = test.path("home/config/cluster-collection.yaml");
-        fs::write(&shipped, shell.confine(&fs::read_to_string(&shipped).unwrap())).unwrap();
-
-        let mut kubeconfig = json!(cluster::admin_kubeconfig());
-        kubeconfig["contexts"][0]["context"]["namespace"] = json!(test.namespace);
-        shell.save("kubeconfig", &kubeconfig.to_string());
+        for example in EDITED {
+            for file in ["values", "kustomization"].map(|name| format!("config/examples/{example}/{name}.yaml")) {
+                shell.save(&file, &shell.adapt(&fs::read_to_string(cluster::repository(&file)).unwrap()));
+            }
+        }
+        shell.save("kubeconfig", &json!(cluster::admin_kubeconfig()).to_string());
         shell
     }
 
     pub fn save(&self, name: &str, content: &str) {
-        fs::write(self.0.path("home").join(name), content).unwrap();
+        fs::write(self.test.path("home").join(name), content).unwrap();
     }
 
     pub async fn run(&self, step: &Step) -> Result<()> {
-        let script = self.confine(&step.script);
-        let output = match step.mode {
-            Mode::Run => self.bash(&script).output().await?,
-            Mode::DryRun => self.bash(&format!("{DRY_KUBECTL}\n{}", step.script)).output().await?,
-            Mode::UntilStopped => return self.wait_for_address(&script).await,
-        };
+        match step.mode {
+            Mode::Run => check_output(&step.shown, &self.output(&step.script).await?),
+            Mode::UntilStopped => self.wait_for_address(&step.script).await,
+        }
+    }
+
+    /// What a script that succeeds prints.
+    pub async fn output(&self, script: &str) -> Result<String> {
+        let output = self.bash(script).output().await?;
         let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
         ensure!(output.status.success(), "{}\n{stdout}{stderr}", output.status);
-        check_output(&step.shown, &stdout.replace(&self.0.namespace, "ml"))
+        Ok(stdout.replace(&self.test.namespace, "ml"))
     }
 
     async fn wait_for_address(&self, script: &str) -> Result<()> {
@@ -63,26 +77,18 @@ impl<'a> Shell<'a> {
         Ok(process.kill().await?)
     }
 
-    /// The scenario's namespace stands for the team's, for the operator's, and for all that there are.
-    fn confine(&self, text: &str) -> String {
-        let own = &self.0.namespace;
-        let selector = format!("namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: {own}}}}}");
-        text.replace("-n ml", &format!("-n {own}"))
-            .replace("namespace ml", &format!("namespace {own}"))
-            .replace("namespace=ml", &format!("namespace={own}"))
-            .replace("namespace: ml", &format!("namespace: {own}"))
-            .replace("logcollection-system", own)
-            .replace("namespaceSelector: {}", &selector)
+    fn adapt(&self, text: &str) -> String {
+        self.replacements.iter().fold(text.into(), |text, (made_up, real)| text.replace(made_up, real))
     }
 
     fn bash(&self, script: &str) -> Command {
         let programs = cluster::program("kubectl-logcollection");
         let path = format!("{}:{}", programs.parent().unwrap().display(), std::env::var("PATH").unwrap());
         let mut bash = Command::new("bash");
-        bash.args(["-euo", "pipefail", "-c", &format!("{HELM}\n{script}")]).current_dir(self.0.path("home"));
-        bash.env_clear().env("PATH", path).env("HOME", self.0.path("home"));
-        bash.env("KUBECONFIG", self.0.path("home/kubeconfig"));
-        bash.env("LOGCOLLECTION_OPERATOR_NAMESPACE", &self.0.namespace).stdin(Stdio::null()).kill_on_drop(true);
+        bash.args(["-euo", "pipefail", "-c", &self.adapt(script)]).current_dir(self.test.path("home"));
+        bash.env_clear().env("PATH", path).env("HOME", self.test.path("home"));
+        bash.env("KUBECONFIG", self.test.path("home/kubeconfig"));
+        bash.stdin(Stdio::null()).kill_on_drop(true);
         bash
     }
 }

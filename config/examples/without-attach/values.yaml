@@ -1,0 +1,1 @@
+withoutAttach: true
