@@ -4,6 +4,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use logcollection_api::GapReason;
 use logcollection_archive::{Ending, Output, Refusal};
 use tokio::time::Instant;
@@ -86,10 +88,18 @@ impl<S: Source> Follower<S> {
     pub fn run(mut self, stop: CancellationToken) -> impl Future<Output = Result<(), Refusal>> {
         async move {
             let exit = self.log.status.time_exit();
+            let stopped = async {
+                tokio::select! {
+                    biased;
+                    () = stop.cancelled() => {}
+                    never = exit => match never {},
+                }
+            };
+            // Each line wakes this task, and a set polls only the member that was woken.
+            let mut rarely_ready = FuturesUnordered::from_iter([stopped]);
             tokio::select! {
                 biased;
-                () = stop.cancelled() => {}
-                never = exit => match never {},
+                _ = rarely_ready.next() => {}
                 result = self.follow() => return result,
             }
             self.trouble.set(None);

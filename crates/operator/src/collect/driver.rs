@@ -128,6 +128,7 @@ impl<'a> Driver<'a> {
                 tick_at = Instant::now() + pause;
                 continue;
             }
+            let is_tick_near = tick_at <= Instant::now() + self.busy_pause();
             let event = OptionFuture::from(self.collector.as_mut().map(Collector::next));
             let changed = tokio::select! {
                 () = context.shutdown.cancelled() => return,
@@ -145,7 +146,7 @@ impl<'a> Driver<'a> {
                     true
                 }
                 // Every append is a change, which is not worth waking for if a tick is due anyway.
-                () = archive.changed(), if awaits_load || tick_at > Instant::now() + self.gather => true,
+                () = archive.changed(), if awaits_load || !is_tick_near => true,
                 () = sleep_until(tick_at) => false,
             };
             if changed {
@@ -183,6 +184,11 @@ impl<'a> Driver<'a> {
         self.context.shard.as_ref().is_some_and(|shard| shard.is_leading()) && self.archive.health() == Health::Fenced
     }
 
+    /// Between ticks, while a run is being read or stored.
+    fn busy_pause(&self) -> Duration {
+        self.gather.max(2 * TICK)
+    }
+
     /// Returns how long to wait for the next tick, if nothing happens.
     async fn tick(&mut self, collection: &LogCollection) -> Duration {
         let (now, waited) = (Timestamp::now(), self.started.elapsed());
@@ -217,7 +223,7 @@ impl<'a> Driver<'a> {
             self.alert(&Vec::from_iter(runs.iter().flat_map(|run| Alert::of(run, now))), now);
             self.reporter.report(&Situation { collection, progress, runs, health, busy, is_removing });
         }
-        let pause = self.gather.max(2 * TICK);
+        let pause = self.busy_pause();
         let is_waiting = busy || !may_report || health != Health::Healthy || self.archive.is_removing();
         if is_waiting || !self.alerted.is_empty() { pause } else { idle.max(pause) }
     }
