@@ -51,7 +51,7 @@ pub use registry::{UnknownKind, find_kind};
 pub use reviewer::{JobPods, Review, Reviewer};
 pub use series::{Schedule, Series};
 pub use stuck::{
-    BarCheck, Blockage, Hang, Judgement, Mark, Pace, Progress, Sample, Stall, StallJudge, Warning, Watched, Work,
-    blockages, is_executor, merge_paces, name_pods, works,
+    BarCheck, Blockage, Hang, Judgement, Mark, Pace, Progress, Redraw, Sample, Stall, StallJudge, Warning, Watched,
+    Work, blockages, is_executor, merge_paces, name_pods, works,
 };
 pub use workload::{Kind, KindName, MalformedWorkload, UnseenPod, Workload, is_deliberate_stop};

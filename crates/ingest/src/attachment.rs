@@ -72,8 +72,9 @@ fn params_for(pod: &Pod, stream: &StreamFacts) -> Result<AttachParams> {
     let container = containers.find(|it| it.name == stream.container).context("the pod has no such container")?;
     // Where a WebSocket reaches containerd itself, it takes a request without input for input that has ended.
     ensure!(container.stdin_once != Some(true), "the container has `stdinOnce`, so attaching could close its input");
-    // A terminal has only one output.
-    Ok(AttachParams::default().container(&container.name).stderr(container.tty != Some(true)))
+    // A terminal has only one output, and sends nothing unless it is asked for.
+    let is_terminal = container.tty == Some(true);
+    Ok(AttachParams::default().container(&container.name).tty(is_terminal).stderr(!is_terminal))
 }
 
 /// Of stdout and of stderr.
@@ -143,11 +144,11 @@ mod tests {
         let pod = k8s_openapi::serde_json::from_value(pod).unwrap();
         let asks_for = |uid: &str, container: &str| {
             let stream = StreamFacts { pod_uid: uid.into(), container: container.into(), ..StreamFacts::default() };
-            params_for(&pod, &stream).ok().map(|params| [params.stdin, params.stdout, params.stderr])
+            params_for(&pod, &stream).ok().map(|params| [params.stdin, params.tty, params.stderr])
         };
         assert_eq!(
             [asks_for("u", "plain"), asks_for("u", "terminal")],
-            [Some([false, true, true]), Some([false, true, false])]
+            [Some([false, false, true]), Some([false, true, false])]
         );
         assert_eq!([asks_for("u", "input"), asks_for("earlier", "plain")], [None, None]);
     }

@@ -228,6 +228,35 @@ async fn a_bar_that_is_in_no_log_is_progress_but_a_redrawn_wait_is_not() {
 }
 
 #[tokio::test]
+async fn attaching_is_tried_again_after_it_has_failed() {
+    let test = Scenario::new().await;
+    let policy = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingAdmissionPolicy",
+        "metadata": {"name": test.namespace}, "spec": {
+            "matchConstraints": {
+                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": test.namespace}},
+                "resourceRules": [
+                    {"apiGroups": [""], "apiVersions": ["*"], "resources": ["pods/attach"], "operations": ["CONNECT"]},
+                ],
+            },
+            "validations": [{"expression": "false"}],
+    }});
+    let binding = json!({"apiVersion": policy["apiVersion"], "kind": "ValidatingAdmissionPolicyBinding",
+        "metadata": policy["metadata"], "spec": {"policyName": test.namespace, "validationActions": ["Deny"]}});
+    let (file, items) = (test.path("policy.json"), [policy, binding]);
+    std::fs::write(&file, json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string()).unwrap();
+    test.kubectl(&["create", "--filename", file.to_str().unwrap()]);
+    let _operator = test.start_operator().await;
+    collect_all(&test).await;
+    let bar = r"echo start; while true; do printf '\r%d/999 |#  |' $((n += 1)); sleep 1; done";
+    test.create(batch::job("bar", test.script(bar))).await;
+
+    let status = wait_stuck(&test, &[("bar", "Silent")]).await;
+    assert!(status["runs"][0]["stuck"]["message"].as_str().unwrap().contains("a slow progress bar"), "{status}");
+    test.kubectl(&["delete", "--filename", file.to_str().unwrap()]);
+    wait_stuck(&test, &[]).await;
+}
+
+#[tokio::test]
 async fn the_operators_account_gets_no_containers_input_and_an_administrator_still_does() {
     let test = Scenario::new().await;
     let mut spec = test.script("read line; echo read $line; sleep 1");

@@ -176,7 +176,7 @@ impl StallJudge<'_> {
     }
 
     fn silence(&self, watched: &Watched) -> Option<Stall> {
-        let Watched { work, is_read, bar_check, .. } = watched;
+        let Watched { work, progress, is_read, bar_check } = watched;
         let (since, death) = (watched.last_progress().filter(|_| work.is_under_way())?, watched.death());
         let quiet = self.now.duration_since(watched.quiet_since().max(death.map(|(_, died)| died))?);
         let reason = if death.is_some() { StuckReason::PeerFailed } else { StuckReason::Silent };
@@ -190,6 +190,7 @@ impl StallJudge<'_> {
         });
         let is_checked = |limit: SignedDuration| match *bar_check {
             BarCheck::NotStarted => false,
+            BarCheck::Since(start) if progress.has_unlogged_bar => self.now.duration_since(start) >= limit,
             BarCheck::Since(start) => self.now.duration_since(start) >= limit / 2,
             BarCheck::Impossible => true,
         };
@@ -203,7 +204,12 @@ impl StallJudge<'_> {
         if !is_due || !reported.is_none_or(is_explained) {
             return reported.cloned();
         }
-        let since = reported.map_or(since, |stall| stall.since);
+        let since = match (reported, *bar_check) {
+            (Some(stall), _) => stall.since,
+            // The bar may have gone on until it was looked for.
+            (None, BarCheck::Since(start)) if progress.has_unlogged_bar => since.max(start),
+            (None, _) => since,
+        };
         let state = format!("{} silent", name_pods(&pods));
         let dead = death.map(|(record, _)| record.pod.name.clone());
         let message = dead.as_ref().map(|pod| format!("pod {pod} has failed")).unwrap_or_default();

@@ -16,6 +16,6 @@ pub use blockage::{Blockage, Warning, blockages};
 pub use hang::Hang;
 pub use judge::{BarCheck, Judgement, StallJudge, Watched};
 pub use pace::{Pace, merge_paces};
-pub use progress::{Mark, Progress, Sample};
+pub use progress::{Mark, Progress, Redraw, Sample};
 pub use stall::{Stall, name_pods};
 pub use work::{Work, is_executor, works};

@@ -38,8 +38,16 @@ pub struct Sample {
     pub is_in_line: bool,
     /// An init container that has ended drew a bar.
     pub had_bar: bool,
-    /// By our own clock, when a line was seen to go on that is in no log yet.
-    pub redrawn: Option<Timestamp>,
+    pub redraw: Option<Redraw>,
+}
+
+/// A line that is in no log yet was seen to go on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Redraw {
+    /// By our own clock.
+    pub time: Timestamp,
+    /// For how long it had been looked for. The pause before it was at least as long.
+    pub waited: SignedDuration,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -60,6 +68,8 @@ pub struct Progress {
     pub(super) has_looped: bool,
     pub(super) first_output: Option<Timestamp>,
     pub(super) is_in_line: bool,
+    /// A redraw has been seen, and no whole line has come since.
+    pub(super) has_unlogged_bar: bool,
     recent: VecDeque<Mark>,
 }
 
@@ -73,7 +83,11 @@ impl Progress {
     pub fn see(&mut self, sample: &Sample, changed: Option<Timestamp>, now: Timestamp) {
         let (before, was_in_line) = (self.last, self.is_in_line);
         (self.first_output, self.is_in_line) = (sample.first_output, sample.is_in_line);
-        self.continued = self.continued.max(sample.redrawn);
+        self.has_unlogged_bar &= sample.is_in_line || sample.marks.is_empty();
+        if let Some(Redraw { time, waited }) = sample.redraw {
+            (self.continued, self.has_unlogged_bar) = (self.continued.max(Some(time)), true);
+            self.learn(Some(waited));
+        }
         if sample.had_bar {
             self.learn_hold(None);
         }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use logcollection_analysis::BarCheck;
+use logcollection_analysis::{BarCheck, Redraw};
 use logcollection_archive::{Run, Stream, StreamKey};
 
 use super::sampler::may_only_help;
@@ -16,7 +16,7 @@ const MAX_CONTAINERS: usize = 16;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Attached {
     NothingSince(Timestamp),
-    Redrawn(Timestamp),
+    Redrawn(Redraw),
     Failed,
 }
 
@@ -41,10 +41,8 @@ impl<'a> Bars<'a> {
         self.containers.iter().map(|(_, state)| *state)
     }
 
-    pub fn redrawn(&self) -> Option<Timestamp> {
-        self.states()
-            .filter_map(|state| if let Some(Attached::Redrawn(time)) = state { Some(time) } else { None })
-            .max()
+    pub fn redraw(&self) -> Option<Redraw> {
+        self.states().filter_map(|state| if let Some(Attached::Redrawn(it)) = state { Some(it) } else { None }).max()
     }
 
     pub fn check(&self) -> BarCheck {

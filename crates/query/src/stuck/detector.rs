@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use logcollection_analysis::{
-    Blockage, Hang, Judgement, Pace, Progress, Stall, StallJudge, Watched, Work, merge_paces, works,
+    Blockage, Hang, Judgement, Pace, Progress, Redraw, Stall, StallJudge, Watched, Work, merge_paces, works,
 };
 use logcollection_api::{Outcome, StuckAfter};
 use logcollection_archive::{Archive, Run, Stream, StreamKey};
@@ -61,7 +61,7 @@ impl StuckDetector {
         let bars = HashMap::<_, _>::from_iter(streams.iter().map(|(key, it)| (*key, Bars::new(run, &it.0, &attached))));
         let mut paces = info.paces.to_vec();
         for work in &works {
-            paces.extend(self.follow(run, work, &streams[work.key].0, bars[work.key].redrawn(), now).await?);
+            paces.extend(self.follow(run, work, &streams[work.key].0, bars[work.key].redraw(), now).await?);
         }
         let (paces, idle) = (merge_paces(paces), Progress::default());
         let watched = Vec::from_iter(works.iter().map(|work| {
@@ -117,7 +117,7 @@ impl StuckDetector {
         run: &Run,
         work: &Work<'_>,
         streams: &[Stream],
-        redrawn: Option<Timestamp>,
+        redraw: Option<Redraw>,
         now: Timestamp,
     ) -> Result<Option<Pace>, Problem> {
         if work.running().next().is_none() {
@@ -135,7 +135,7 @@ impl StuckDetector {
         });
         let had_bar = sampler.finds_init_bar(&self.archive, run, work).await?;
         let mut sample = sampler.sample(&self.archive, run, streams).await?;
-        (sample.had_bar, sample.redrawn) = (had_bar, redrawn);
+        (sample.had_bar, sample.redraw) = (had_bar, redraw);
         // It takes a line of progress to end a stall, and not just more warnings than can be read.
         sample.unread_until.take_if(|_| reported.is_some() && sample.marks.is_empty());
         progress.see(&sample, work.last_change(), now);

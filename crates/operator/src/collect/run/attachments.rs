@@ -4,14 +4,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use kube::Client;
+use logcollection_analysis::Redraw;
 use logcollection_archive::{Stream, StreamFacts, StreamKey};
 use logcollection_diagnosis::{Line, ProgressReader};
 use logcollection_ingest::Attachment;
 use logcollection_query::Attached;
-use tokio::sync::{OwnedSemaphorePermit, watch};
-use tokio::time::Instant;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
@@ -22,6 +24,8 @@ pub const MAX_ATTACHMENTS: usize = 256;
 /// Runs that have been reported already leave so many to the others.
 const RESERVED: usize = MAX_ATTACHMENTS / 2;
 const REATTACH_AFTER: Duration = Duration::from_secs(30);
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_secs(3600);
 
 #[derive(Default)]
 pub(super) struct Attachments(HashMap<StreamKey, Watcher>);
@@ -36,7 +40,7 @@ struct Watcher {
 impl Attachments {
     pub fn states(&mut self) -> HashMap<StreamKey, Attached> {
         let states = self.0.iter_mut().filter_map(|(key, watcher)| {
-            // A task that has panicked says nothing more.
+            // A task that has panicked, or was never started, says nothing more.
             let has_ended = watcher.state.has_changed().is_err();
             let state = match *watcher.state.borrow() {
                 Some(Attached::NothingSince(_)) | None if has_ended => Attached::Failed,
@@ -60,10 +64,10 @@ impl Attachments {
             let start = || {
                 // CRI-O logs each redraw at once, and a virtual kubelet has no runtime to attach to.
                 let holds_back = facts.container_id.as_ref().is_some_and(|id| id.starts_with("containerd://"));
-                let slot = slots.clone().try_acquire_owned().ok().filter(|_| holds_back);
                 let (sender, state) = watch::channel(None);
                 let (client, namespace) = (context.client.clone(), scope.deps.namespace.clone());
-                let watching = slot.map(|slot| watch(client, namespace, facts, sender, slot).in_current_span());
+                let container = Container { client, namespace, facts, slots: slots.clone(), state: sender };
+                let watching = holds_back.then(|| container.watch().in_current_span());
                 Watcher { state, is_spent: false, _task: watching.map(tokio::spawn).map(AbortOnDropHandle::new) }
             };
             self.0.insert(key, kept.unwrap_or_else(start));
@@ -71,40 +75,61 @@ impl Attachments {
     }
 }
 
-/// Ends at the first redraw, so that a container which works is not attached to.
-async fn watch(
+struct Container {
     client: Client,
     namespace: String,
     facts: Arc<StreamFacts>,
+    slots: Arc<Semaphore>,
     state: watch::Sender<Option<Attached>>,
-    _slot: OwnedSemaphorePermit,
-) {
-    let mut reader = ProgressReader::default();
-    loop {
-        let mut attachment = match Attachment::open(&client, &namespace, &facts).await {
-            Ok(attachment) => attachment,
-            Err(error) => {
-                return tracing::info!(
-                    pod = facts.pod,
-                    "cannot look for a progress bar through pods/attach: {error:#}"
-                );
+}
+
+impl Container {
+    /// Ends at the first redraw, so that a container which works is not attached to.
+    async fn watch(self) {
+        let (mut reader, mut retry) = (ProgressReader::default(), FIRST_RETRY);
+        loop {
+            match self.attach(&mut reader).await {
+                Ok(Outcome::Redrawn(redraw)) => {
+                    return self.state.send_modify(|it| *it = Some(Attached::Redrawn(redraw)));
+                }
+                Ok(Outcome::Flooded) => sleep(REATTACH_AFTER).await,
+                Ok(Outcome::Closed) => retry = FIRST_RETRY,
+                Err(error) => {
+                    self.state.send_replace(Some(Attached::Failed));
+                    if retry == FIRST_RETRY {
+                        tracing::info!(pod = self.facts.pod, "cannot look for a progress bar by attaching: {error:#}");
+                    }
+                    sleep(retry).await;
+                    retry = (2 * retry).min(LONGEST_RETRY);
+                }
             }
-        };
-        state.send_modify(|state| *state = state.or(Some(Attached::NothingSince(Timestamp::now()))));
-        let opened = Instant::now();
+        }
+    }
+
+    async fn attach(&self, reader: &mut ProgressReader) -> anyhow::Result<Outcome> {
+        let _slot = self.slots.try_acquire().ok().context("too many containers are attached to")?;
+        let mut attachment = Attachment::open(&self.client, &self.namespace, &self.facts).await?;
+        let (opened, began) = (Timestamp::now(), Instant::now());
+        self.state.send_modify(|state| {
+            *state = state.filter(|it| *it != Attached::Failed).or(Some(Attached::NothingSince(opened)));
+        });
         while let Some(text) = attachment.unfinished_line().await {
-            let now = Timestamp::now();
-            if reader.read(&Line::new(0, now, &text)).is_some() {
-                state.send_replace(Some(Attached::Redrawn(now)));
-                return;
+            let time = Timestamp::now();
+            if reader.read(&Line::new(0, time, &text)).is_some() {
+                return Ok(Outcome::Redrawn(Redraw { time, waited: time.duration_since(opened) }));
             }
         }
         if attachment.has_read_enough() {
-            drop(attachment);
-            tokio::time::sleep(REATTACH_AFTER).await;
-        } else if opened.elapsed() < REATTACH_AFTER {
-            // One that ends at once would show nothing, however often it was made.
-            return;
+            return Ok(Outcome::Flooded);
         }
+        ensure!(began.elapsed() >= REATTACH_AFTER, "the connection was closed");
+        Ok(Outcome::Closed)
     }
+}
+
+enum Outcome {
+    Redrawn(Redraw),
+    Flooded,
+    /// After a good while, as a proxy or a restart of the kubelet does it.
+    Closed,
 }

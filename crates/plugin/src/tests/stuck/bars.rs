@@ -89,12 +89,19 @@ async fn a_bar_in_an_init_container_that_was_never_seen_running_is_remembered() 
 }
 
 impl Job<'_> {
+    fn redraw(&mut self, pod: &str, second: i64) {
+        let (key, time) = (StreamKey::of_container(pod, "main", "main"), at(second));
+        if let Some(Attached::NothingSince(since)) = self.attached.get(&key) {
+            self.attached.insert(key, Attached::Redrawn(Redraw { time, waited: time.duration_since(*since) }));
+        }
+    }
+
     /// The pod redraws a bar every so many seconds, which only an attachment shows.
     async fn draw_unlogged(&mut self, pod: &str, every: i64, seconds: i64) -> Option<i64> {
-        let (key, start) = (StreamKey::of_container(pod, "main", "main"), self.now);
+        let start = self.now;
         while self.now < start + seconds {
-            if let Some(state) = self.attached.get_mut(&key).filter(|_| (self.now + 30 - start) % every == 0) {
-                *state = Attached::Redrawn(at(self.now + 30));
+            if (self.now + 30 - start) % every == 0 {
+                self.redraw(pod, self.now + 30);
             }
             if self.pass(30).await.is_some() {
                 return Some(self.now - start);
@@ -106,19 +113,32 @@ impl Job<'_> {
 
 #[tokio::test]
 async fn a_first_slow_bar_is_seen_by_attaching_and_a_hang_in_it_is_reported_on_time() {
-    for every in [30, 4 * MINUTE, 9 * MINUTE] {
+    for every in [30, 2 * MINUTE, 4 * MINUTE] {
         let store = Fixture::new();
         let mut job = Job { can_attach: true, ..Job::new(&store, 2) };
         job.train(5 * MINUTE).await;
         assert!(job.attached.is_empty());
         assert_eq!(job.draw_unlogged("p0", every, 3 * HOUR).await, None, "every {every} s");
-        let reported = job.pass(20 * MINUTE).await.unwrap();
-        assert!((6 * MINUTE..=10 * MINUTE).contains(&reported), "{reported}");
+        let (hung, reported) = (at(job.now), job.pass(20 * MINUTE).await.unwrap());
+        assert!((10 * MINUTE..=14 * MINUTE).contains(&reported), "{reported}");
+        assert!(job.assess().await.unwrap().since >= hung);
         assert!(!job.words().contains(DOUBT), "{}", job.words());
 
-        job.attached.values_mut().for_each(|state| *state = Attached::Redrawn(at(job.now)));
+        job.now += 30;
+        job.redraw("p0", job.now);
         assert_eq!(job.assess().await, None);
     }
+}
+
+#[tokio::test]
+async fn the_pause_of_a_very_slow_bar_is_learned_once() {
+    let store = Fixture::new();
+    let mut job = Job { can_attach: true, ..Job::new(&store, 1) };
+    job.train(5 * MINUTE).await;
+    assert_eq!(job.pass(12 * MINUTE).await, Some(10 * MINUTE));
+    job.redraw("p0", job.now);
+    assert_eq!(job.draw_unlogged("p0", 12 * MINUTE, 6 * HOUR).await, None);
+    assert!(job.pass(40 * MINUTE).await.is_some());
 }
 
 #[tokio::test]
@@ -130,7 +150,8 @@ async fn after_a_restart_a_long_silence_is_reported_only_once_a_bar_has_had_time
     job.restart_operator();
     assert_eq!(job.draw_unlogged("p0", 4 * MINUTE, HOUR).await, None);
     job.restart_operator();
-    assert_eq!(job.pass(HOUR).await, Some(5 * MINUTE + 30));
+    // Half of the limit that a pause of four minutes has taught it.
+    assert_eq!(job.pass(HOUR).await, Some(6 * MINUTE + 30));
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use logcollection_analysis::{PodEvent, Refusal, Stall, Warning, blockages};
+use logcollection_analysis::{PodEvent, Redraw, Refusal, Stall, Warning, blockages};
 use logcollection_api::{StuckAfter, StuckReason};
 use logcollection_query::{Attached, Circumstances, SeriesHistory, StuckDetector};
 use serde_json::json;
