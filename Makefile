@@ -33,7 +33,8 @@ build:
 
 # The last two mostly wait, so their clusters run side by side.
 test: check-cluster test-unit test-dist test-e2e
-	$(MANUAL_TESTS) & manual=$$!; $(NODE_TESTS); nodes=$$?; wait $$manual && exit $$nodes
+	$(MANUAL_TESTS) & manual=$$!; trap "kill $$manual" INT TERM; \
+		$(NODE_TESTS); nodes=$$?; wait $$manual && exit $$nodes
 
 test-unit:
 	$(CARGO) test $(WORKSPACE)

@@ -15,7 +15,7 @@ use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
 
 const DEADLINE: Duration = Duration::from_secs(15);
-/// Proxies drop a connection that is idle.
+/// Proxies drop a connection that is idle, and a dead one looks like a silent container.
 const PING_AFTER: Duration = Duration::from_secs(30);
 /// A line and its newline may be written apart.
 const NEWLINE_WITHIN: Duration = Duration::from_millis(500);
@@ -44,10 +44,12 @@ impl Attachment {
     /// Waits until a line has been redrawn or has grown without ending, and returns its end. `None` once this
     /// attachment is over.
     pub async fn unfinished_line(&mut self) -> Option<Vec<u8>> {
+        let mut awaits_pong = false;
         while !self.has_read_enough() {
             let wait = if self.lines.has_news() { NEWLINE_WITHIN } else { PING_AFTER };
             match timeout(wait, self.socket.next()).await {
                 Ok(message) => {
+                    awaits_pong = false;
                     let Message::Binary(message) = message?.ok()? else { continue };
                     self.received += message.len();
                     if let Some(line) = self.lines.push(&message) {
@@ -55,7 +57,11 @@ impl Attachment {
                     }
                 }
                 Err(_) if self.lines.has_news() => return self.lines.take_news(),
-                Err(_) => self.socket.send(Message::Ping(Default::default())).await.ok()?,
+                Err(_) if awaits_pong => return None,
+                Err(_) => {
+                    self.socket.send(Message::Ping(Default::default())).await.ok()?;
+                    awaits_pong = true;
+                }
             }
         }
         None
@@ -84,7 +90,7 @@ struct UnfinishedLines([UnfinishedLine; 2]);
 #[derive(Default)]
 struct UnfinishedLine {
     end: Vec<u8>,
-    /// How often it has been written to since it was last returned.
+    /// How often it has been redrawn or has grown since it was last returned.
     writes: usize,
 }
 
@@ -106,8 +112,9 @@ impl UnfinishedLines {
                 line.writes = line.end.contains(&b'\r').into();
             }
             None => {
+                // A line's first part says nothing, as in `Connecting... ` before `failed`.
+                line.writes += usize::from(!line.end.is_empty() || bytes.contains(&b'\r'));
                 line.end.extend(bytes);
-                line.writes += 1;
             }
         }
         line.end.drain(..line.end.len().saturating_sub(MAX_LINE_BYTES));
@@ -157,7 +164,8 @@ mod tests {
     fn only_a_line_that_is_redrawn_or_grows_is_news() {
         for (messages, expected) in [
             (&["\x01\r 5%", "\x01\r 6%"][..], Some("\r 5%\r 6%")),
-            (&["\x02.", "\x01a line\n"], Some(".")),
+            (&["\x02.", "\x01a line\n", "\x02."], Some("..")),
+            (&["\x01Connecting... "], None),
             (&["\x01saved\n\r 7%"], Some("\r 7%")),
             (&["\x01a line", "\x01\n"], None),
             (&["\x01on a terminal\r\n"], None),

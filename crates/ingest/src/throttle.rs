@@ -47,6 +47,7 @@ pub struct NodeSlots {
     /// Each takes an inotify instance on its node, and the node's other processes need some too.
     follows: PerNode,
     probes: PerNode,
+    low_priority_probes: PerNode,
     /// Apart from the probes, so that the API server's answer never waits for a kubelet's.
     fetches: PerNode,
 }
@@ -56,16 +57,16 @@ impl NodeSlots {
     const SHORT_REQUESTS: usize = 8;
 
     pub fn new(follows: u16) -> Self {
-        let [follows, probes, fetches] = [follows.into(), Self::SHORT_REQUESTS, Self::SHORT_REQUESTS].map(PerNode::new);
-        Self { follows, probes, fetches }
+        let [probes, low_priority_probes, fetches] = [Self::SHORT_REQUESTS; 3].map(PerNode::new);
+        Self { follows: PerNode::new(follows.into()), probes, low_priority_probes, fetches }
     }
 
     pub(crate) fn reserve_follow(&self, node: &str) -> Option<OwnedSemaphorePermit> {
         self.follows.of(node).try_acquire_owned().ok()
     }
 
-    pub(crate) async fn wait_to_probe(&self, node: &str) -> Option<OwnedSemaphorePermit> {
-        self.probes.of(node).acquire_owned().await.ok()
+    pub(crate) async fn wait_to_probe(&self, node: &str, low_priority: bool) -> Option<OwnedSemaphorePermit> {
+        if low_priority { &self.low_priority_probes } else { &self.probes }.of(node).acquire_owned().await.ok()
     }
 
     pub(crate) async fn wait_to_fetch(&self, node: &str) -> Option<OwnedSemaphorePermit> {
@@ -129,13 +130,17 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn probes_that_hang_hold_up_only_the_probes_of_their_node() {
+    async fn probes_that_hang_hold_up_only_their_like_on_their_node() {
         let slots = NodeSlots::new(1);
         let mut hung =
-            futures::future::join_all((0..NodeSlots::SHORT_REQUESTS).map(|_| slots.wait_to_probe("a"))).await;
-        assert!(slots.wait_to_probe("a").now_or_never().is_none());
-        assert!(slots.wait_to_probe("b").now_or_never().is_some() && slots.wait_to_fetch("a").now_or_never().is_some());
+            futures::future::join_all((0..NodeSlots::SHORT_REQUESTS).map(|_| slots.wait_to_probe("a", true))).await;
+        assert!(slots.wait_to_probe("a", true).now_or_never().is_none());
+        assert!(
+            slots.wait_to_probe("b", true).now_or_never().is_some()
+                && slots.wait_to_fetch("a").now_or_never().is_some()
+        );
+        assert!(slots.wait_to_probe("a", false).now_or_never().is_some());
         hung.pop();
-        assert!(slots.wait_to_probe("a").now_or_never().is_some());
+        assert!(slots.wait_to_probe("a", true).now_or_never().is_some());
     }
 }

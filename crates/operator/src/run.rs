@@ -13,12 +13,11 @@ use logcollection_ingest::{Agents, NodeSlots, RateLimiter, log_client};
 use logcollection_query::QueryService;
 use logcollection_runtime::listen;
 use logcollection_server::Tls;
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::alerts::Sender;
 use crate::cli::RunOptions;
-use crate::collect::{Context, MAX_ATTACHMENTS};
+use crate::collect::{AttachmentSlots, Context};
 use crate::editor::RunEditor;
 use crate::metrics::{Metrics, signed};
 use crate::panics::Task;
@@ -67,7 +66,7 @@ pub async fn run(options: RunOptions) -> anyhow::Result<()> {
         metrics,
         opens: Arc::new(RateLimiter::new(OPENS_PER_SECOND)),
         node_slots: Arc::new(NodeSlots::new(options.max_follows_per_node)),
-        attachment_slots: Arc::new(Semaphore::new(MAX_ATTACHMENTS)),
+        attachment_slots: AttachmentSlots::default(),
         agents,
         alerts: (!options.alertmanagers.is_empty()).then(Arc::default),
         external_url: options.external_url.clone(),

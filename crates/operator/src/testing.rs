@@ -87,7 +87,7 @@ pub fn context(client: Client, archive_writer: ArchiveWriter) -> Arc<Context> {
         metrics,
         opens: Arc::new(RateLimiter::new(1000)),
         node_slots: Arc::new(NodeSlots::new(100)),
-        attachment_slots: Arc::new(tokio::sync::Semaphore::new(crate::collect::MAX_ATTACHMENTS)),
+        attachment_slots: Default::default(),
         agents: None,
         alerts: None,
         external_url: None,

@@ -11,9 +11,9 @@ use anyhow::ensure;
 use serde_json::{Value, json};
 
 use self::reader::{Reader, Tool};
-use self::shell::Shell;
+use self::shell::{IMAGE, Shell};
 use crate::harness::{Scenario, batch, cluster, eventually, pods};
-use crate::install::installed::{load_image, pack_image, provide_volume};
+use crate::install::installed::{pack_image, provide_volume};
 use crate::stores::minio::Minio;
 
 /// Every other page directly in `docs/` is run, so a new one is too.
@@ -136,16 +136,17 @@ async fn remove_everything(reader: &mut Reader<'_>) {
 async fn the_readme_and_the_task_pages_work_as_written() {
     let test = Scenario::before_any_install().await;
     cluster::install_crds("tests/fixtures/crds");
-    pack_image(concat!("registry.example.com/logcollection:", env!("CARGO_PKG_VERSION")));
+    pack_image(&format!("{IMAGE}:{}", env!("CARGO_PKG_VERSION")));
     let (minio, jobs) = tokio::join!(Minio::start(&test), start_jobs(&test));
     let shell = Shell::new(&test, &minio);
     shell.save("train.log", TRACEBACK);
     shell.save("leaked.txt", LEAK);
     shell.save("client-secret.txt", "made-up");
-    // Both name the image differently from the install, so an upgrade replaces every pod.
-    load_image();
-    shell.save("YOUR-VALUES.yaml", "image: {repository: logcollection}");
-    std::os::unix::fs::symlink("config/default", test.path("home/YOUR-OVERLAY")).unwrap();
+    pack_image(&format!("{IMAGE}:next"));
+    shell.save("YOUR-VALUES.yaml", &json!({"image": {"repository": IMAGE, "tag": "next"}}).to_string());
+    fs::create_dir(test.path("home/YOUR-OVERLAY")).unwrap();
+    let overlay = json!({"resources": ["../config/examples/own-image"], "images": [{"name": IMAGE, "newTag": "next"}]});
+    shell.save("YOUR-OVERLAY/kustomization.yaml", &overlay.to_string());
     let pages = task_pages();
     let mut reader = Reader::new(&shell, pages.iter().map(String::as_str).chain(["README.md"]));
 
@@ -160,6 +161,7 @@ async fn the_readme_and_the_task_pages_work_as_written() {
     reader.follow(SIGN_IN).await;
     reader.follow_section(INSTALL, "Store logs in a bucket").await;
     reader.follow(SCALING).await;
+    wait_stored(&shell, jobs).await;
     remove_everything(&mut reader).await;
 
     reader.tool = Tool::Kustomize;
@@ -169,9 +171,9 @@ async fn the_readme_and_the_task_pages_work_as_written() {
     wait_stored(&shell, jobs).await;
     replace_the_install(&mut reader).await;
     reader.follow_section(SIGN_IN, "Install it").await;
-    reader.follow_section(INSTALL, "Install without the agent").await;
     reader.follow_section(INSTALL, "Store logs in a bucket").await;
     reader.follow_section(SCALING, "Install shards").await;
+    wait_stored(&shell, jobs).await;
     remove_everything(&mut reader).await;
 
     assert_eq!(reader.left_out(), [] as [String; 0]);

@@ -12,6 +12,7 @@ use super::page::{Mode, Step, check_output};
 use crate::harness::{Scenario, cluster};
 use crate::stores::minio::{BUCKET, Minio};
 
+pub const IMAGE: &str = "registry.example.com/logcollection";
 /// Nothing listens there, in any pod.
 const NOWHERE: &str = "127.0.0.1";
 const OTHER_SERVERS: [&str; 4] =
@@ -42,8 +43,10 @@ impl<'a> Shell<'a> {
         copy.args(["-r", "config", "crds", "examples"]).arg(test.path("home")).current_dir(cluster::repository(""));
         cluster::stdout(copy.output().unwrap());
         for example in EDITED {
-            for file in ["values", "kustomization"].map(|name| format!("config/examples/{example}/{name}.yaml")) {
-                shell.save(&file, &shell.adapt(&fs::read_to_string(cluster::repository(&file)).unwrap()));
+            let own_image = format!("images: [{{name: logcollection, newName: {IMAGE}}}]\n");
+            for (name, added) in [("values", ""), ("kustomization", &own_image)] {
+                let file = format!("config/examples/{example}/{name}.yaml");
+                shell.save(&file, &(shell.adapt(&fs::read_to_string(cluster::repository(&file)).unwrap()) + added));
             }
         }
         shell.save("kubeconfig", &json!(cluster::admin_kubeconfig()).to_string());

@@ -29,8 +29,9 @@ pub struct Watched<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum BarCheck {
     NotStarted,
+    /// It may also have been failing since then.
     Since(Timestamp),
-    Impossible,
+    NoContainer,
 }
 
 /// What a run is stuck on.
@@ -192,7 +193,7 @@ impl StallJudge<'_> {
             BarCheck::NotStarted => false,
             BarCheck::Since(start) if progress.has_unlogged_bar => self.now.duration_since(start) >= limit,
             BarCheck::Since(start) => self.now.duration_since(start) >= limit / 2,
-            BarCheck::Impossible => true,
+            BarCheck::NoContainer => true,
         };
         let limit = self.silence_limit(watched, death.is_some());
         let is_due = *is_read && limit.is_some_and(|limit| quiet >= limit && is_checked(limit));

@@ -89,7 +89,7 @@ impl PodLogs {
 impl Source for PodLogs {
     async fn open(&self, query: Query) -> Result<Body, SourceError> {
         self.wait_for_turn(query.low_priority).await;
-        let slot = if query.is_probe { self.slots.wait_to_probe(self.node()).await } else { None };
+        let slot = if query.is_probe { self.slots.wait_to_probe(self.node(), query.low_priority).await } else { None };
         timeout(DEADLINE, self.request(query, slot)).await.map_err(failed)?
     }
 

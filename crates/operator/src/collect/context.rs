@@ -6,9 +6,9 @@ use kube::Client;
 use kube::api::ObjectMeta;
 use logcollection_archive::ArchiveWriter;
 use logcollection_ingest::{Agents, NodeSlots, RateLimiter};
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use super::run::AttachmentSlots;
 use crate::alerts::Alerts;
 use crate::metrics::Metrics;
 use crate::neighbours::Neighbourhoods;
@@ -26,7 +26,7 @@ pub struct Context {
     pub metrics: Arc<Metrics>,
     pub opens: Arc<RateLimiter>,
     pub node_slots: Arc<NodeSlots>,
-    pub attachment_slots: Arc<Semaphore>,
+    pub attachment_slots: AttachmentSlots,
     pub agents: Option<Arc<Agents>>,
     /// Set if there is an Alertmanager.
     pub alerts: Option<Arc<Alerts>>,

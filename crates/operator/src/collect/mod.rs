@@ -26,6 +26,6 @@ mod workloads;
 
 pub use context::Context;
 pub use driver::TaskState;
-pub use run::MAX_ATTACHMENTS;
+pub use run::AttachmentSlots;
 pub use run_info::{end_released, is_loading, release};
 pub use task::run;

@@ -17,7 +17,7 @@ const MAX_CONTAINERS: usize = 16;
 pub enum Attached {
     NothingSince(Timestamp),
     Redrawn(Redraw),
-    Failed,
+    FailingSince(Timestamp),
 }
 
 pub(super) struct Bars<'a> {
@@ -27,9 +27,11 @@ pub(super) struct Bars<'a> {
 
 impl<'a> Bars<'a> {
     pub fn new(run: &Run, running: &'a [Stream], attached: &HashMap<StreamKey, Attached>) -> Self {
-        let working = running.iter().filter(|stream| stream.facts.file.is_none() && !may_only_help(run, stream));
+        let working = running.iter().filter(|stream| stream.facts.file.is_none());
         let mut containers = Vec::from_iter(working.map(|stream| (stream, attached.get(&stream.key).copied())));
-        containers.sort_by_key(|(stream, state)| (state.is_none(), Reverse(stream.lines), stream.placement.index));
+        containers.sort_by_key(|(stream, state)| {
+            (state.is_none(), may_only_help(run, stream), Reverse(stream.lines), stream.placement.index)
+        });
         Self { containers }
     }
 
@@ -45,12 +47,16 @@ impl<'a> Bars<'a> {
         self.states().filter_map(|state| if let Some(Attached::Redrawn(it)) = state { Some(it) } else { None }).max()
     }
 
+    /// Failed attempts count only if none has worked, so that a short outage does not cut the look short.
     pub fn check(&self) -> BarCheck {
-        let starts =
-            self.states().filter_map(|it| if let Some(Attached::NothingSince(time)) = it { Some(time) } else { None });
+        let starts = self.states().filter_map(|state| match state? {
+            Attached::NothingSince(time) => Some((false, time)),
+            Attached::FailingSince(time) => Some((true, time)),
+            Attached::Redrawn(_) => None,
+        });
         match starts.min() {
-            Some(start) => BarCheck::Since(start),
-            None if self.states().take(MAX_CONTAINERS).all(|it| it == Some(Attached::Failed)) => BarCheck::Impossible,
+            Some((_, start)) => BarCheck::Since(start),
+            None if self.containers.is_empty() => BarCheck::NoContainer,
             None => BarCheck::NotStarted,
         }
     }

@@ -19,16 +19,34 @@ use tracing::Instrument;
 
 use super::state::Scope;
 
-/// In the whole operator. Each has a buffer of 128 KiB.
-pub const MAX_ATTACHMENTS: usize = 256;
-/// Runs that have been reported already leave so many to the others.
-const RESERVED: usize = MAX_ATTACHMENTS / 2;
 const REATTACH_AFTER: Duration = Duration::from_secs(30);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
-const LONGEST_RETRY: Duration = Duration::from_secs(3600);
+const LONGEST_RETRY: Duration = Duration::from_secs(300);
+
+/// How many attachments the whole operator may hold. Each has a buffer of 128 KiB.
+pub struct AttachmentSlots {
+    before_report: Arc<Semaphore>,
+    /// Apart, because a run can stay stuck for days.
+    after_report: Arc<Semaphore>,
+}
+
+impl AttachmentSlots {
+    /// Of those before a report, so that one collection leaves room for the others.
+    pub(super) const PER_COLLECTION: usize = 64;
+}
+
+impl Default for AttachmentSlots {
+    fn default() -> Self {
+        let [before_report, after_report] = [192, 64].map(|permits| Arc::new(Semaphore::new(permits)));
+        Self { before_report, after_report }
+    }
+}
 
 #[derive(Default)]
-pub(super) struct Attachments(HashMap<StreamKey, Watcher>);
+pub(super) struct Attachments {
+    watchers: HashMap<StreamKey, Watcher>,
+    is_reported: bool,
+}
 
 struct Watcher {
     state: watch::Receiver<Option<Attached>>,
@@ -39,13 +57,8 @@ struct Watcher {
 
 impl Attachments {
     pub fn states(&mut self) -> HashMap<StreamKey, Attached> {
-        let states = self.0.iter_mut().filter_map(|(key, watcher)| {
-            // A task that has panicked, or was never started, says nothing more.
-            let has_ended = watcher.state.has_changed().is_err();
-            let state = match *watcher.state.borrow() {
-                Some(Attached::NothingSince(_)) | None if has_ended => Attached::Failed,
-                state => state?,
-            };
+        let states = self.watchers.iter_mut().filter_map(|(key, watcher)| {
+            let state = (*watcher.state.borrow())?;
             watcher.is_spent = matches!(state, Attached::Redrawn(_));
             Some((key.clone(), state))
         });
@@ -54,24 +67,33 @@ impl Attachments {
 
     /// Attaches to the containers of these streams, and leaves all others.
     pub fn keep(&mut self, streams: Vec<Stream>, is_reported: bool, scope: Scope) {
-        let (context, mut known) = (&scope.deps.context, std::mem::take(&mut self.0));
-        let slots = &context.attachment_slots;
+        let mut known = std::mem::take(&mut self.watchers);
+        known.retain(|_, watcher| !watcher.is_spent && is_reported == self.is_reported);
+        self.is_reported = is_reported;
         for Stream { key, facts, .. } in streams {
-            let kept = known.remove(&key).filter(|watcher| !watcher.is_spent);
-            if is_reported && slots.available_permits() < RESERVED + usize::from(kept.is_none()) {
-                continue;
-            }
-            let start = || {
-                // CRI-O logs each redraw at once, and a virtual kubelet has no runtime to attach to.
-                let holds_back = facts.container_id.as_ref().is_some_and(|id| id.starts_with("containerd://"));
-                let (sender, state) = watch::channel(None);
-                let (client, namespace) = (context.client.clone(), scope.deps.namespace.clone());
-                let container = Container { client, namespace, facts, slots: slots.clone(), state: sender };
-                let watching = holds_back.then(|| container.watch().in_current_span());
-                Watcher { state, is_spent: false, _task: watching.map(tokio::spawn).map(AbortOnDropHandle::new) }
-            };
-            self.0.insert(key, kept.unwrap_or_else(start));
+            let watcher = known.remove(&key).unwrap_or_else(|| Watcher::start(facts, is_reported, scope));
+            self.watchers.insert(key, watcher);
         }
+    }
+}
+
+impl Watcher {
+    fn start(facts: Arc<StreamFacts>, is_reported: bool, scope: Scope) -> Self {
+        let known = match facts.container_id.as_ref().and_then(|id| id.split_once("://")) {
+            Some(("containerd", _)) => None,
+            // It logs each redraw at once, so there has never been anything to see.
+            Some(("cri-o", _)) => Some(Attached::NothingSince(Timestamp::UNIX_EPOCH)),
+            _ => Some(Attached::FailingSince(Timestamp::UNIX_EPOCH)),
+        };
+        let (context, (sender, state)) = (&scope.deps.context, watch::channel(known));
+        let slots = match is_reported {
+            true => vec![context.attachment_slots.after_report.clone()],
+            false => vec![scope.analyzers.attachment_slots.clone(), context.attachment_slots.before_report.clone()],
+        };
+        let (client, namespace) = (context.client.clone(), scope.deps.namespace.clone());
+        let container = Container { client, namespace, facts, slots, state: sender };
+        let task = known.is_none().then(|| tokio::spawn(container.watch().in_current_span()));
+        Self { state, is_spent: false, _task: task.map(AbortOnDropHandle::new) }
     }
 }
 
@@ -79,14 +101,15 @@ struct Container {
     client: Client,
     namespace: String,
     facts: Arc<StreamFacts>,
-    slots: Arc<Semaphore>,
+    /// An attachment needs one of each.
+    slots: Vec<Arc<Semaphore>>,
     state: watch::Sender<Option<Attached>>,
 }
 
 impl Container {
     /// Ends at the first redraw, so that a container which works is not attached to.
     async fn watch(self) {
-        let (mut reader, mut retry) = (ProgressReader::default(), FIRST_RETRY);
+        let (mut reader, mut retry, began) = (ProgressReader::default(), FIRST_RETRY, Timestamp::now());
         loop {
             match self.attach(&mut reader).await {
                 Ok(Outcome::Redrawn(redraw)) => {
@@ -95,7 +118,7 @@ impl Container {
                 Ok(Outcome::Flooded) => sleep(REATTACH_AFTER).await,
                 Ok(Outcome::Closed) => retry = FIRST_RETRY,
                 Err(error) => {
-                    self.state.send_replace(Some(Attached::Failed));
+                    self.state.send_replace(Some(Attached::FailingSince(began)));
                     if retry == FIRST_RETRY {
                         tracing::info!(pod = self.facts.pod, "cannot look for a progress bar by attaching: {error:#}");
                     }
@@ -107,11 +130,13 @@ impl Container {
     }
 
     async fn attach(&self, reader: &mut ProgressReader) -> anyhow::Result<Outcome> {
-        let _slot = self.slots.try_acquire().ok().context("too many containers are attached to")?;
+        let slots = Result::<Vec<_>, _>::from_iter(self.slots.iter().map(|slots| slots.try_acquire()));
+        let _slots = slots.ok().context("too many containers are attached to")?;
         let mut attachment = Attachment::open(&self.client, &self.namespace, &self.facts).await?;
         let (opened, began) = (Timestamp::now(), Instant::now());
         self.state.send_modify(|state| {
-            *state = state.filter(|it| *it != Attached::Failed).or(Some(Attached::NothingSince(opened)));
+            *state =
+                state.filter(|it| matches!(it, Attached::NothingSince(_))).or(Some(Attached::NothingSince(opened)));
         });
         while let Some(text) = attachment.unfinished_line().await {
             let time = Timestamp::now();

@@ -14,6 +14,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
+use super::attachments::AttachmentSlots;
 use crate::panics::{Panics, Task};
 
 /// The pause between readings doubles up to this, so that a job whose pods fail one by one is read a few times only.
@@ -28,14 +29,16 @@ pub struct Analyzers {
     slots: Arc<Semaphore>,
     /// For the samples that tell whether runs are stuck.
     pub(super) sample_slots: Arc<Semaphore>,
+    pub(super) attachment_slots: Arc<Semaphore>,
     pub(super) history: SeriesHistory,
     pub(super) panics: Panics,
 }
 
 impl Analyzers {
     pub fn new(archive: Archive, rules: Rules, panics: Panics) -> Self {
-        let [slots, sample_slots] = [2, 8].map(|permits| Arc::new(Semaphore::new(permits)));
-        Self { archive, rules, slots, sample_slots, history: SeriesHistory::default(), panics }
+        let [slots, sample_slots, attachment_slots] =
+            [2, 8, AttachmentSlots::PER_COLLECTION].map(|permits| Arc::new(Semaphore::new(permits)));
+        Self { archive, rules, slots, sample_slots, attachment_slots, history: SeriesHistory::default(), panics }
     }
 }
 

@@ -12,6 +12,6 @@ mod review;
 mod state;
 mod stuck;
 
-pub use attachments::MAX_ATTACHMENTS;
+pub use attachments::AttachmentSlots;
 pub use diagnosis::Analyzers;
 pub use state::{Scope, TrackedRun};

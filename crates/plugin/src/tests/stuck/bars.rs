@@ -148,6 +148,9 @@ async fn after_a_restart_a_long_silence_is_reported_only_once_a_bar_has_had_time
     job.train(5 * MINUTE).await;
     assert_eq!(job.draw_unlogged("p0", 30, HOUR).await, None);
     job.restart_operator();
+    job.can_attach = false;
+    assert_eq!(job.pass(2 * MINUTE).await, None);
+    job.can_attach = true;
     assert_eq!(job.draw_unlogged("p0", 4 * MINUTE, HOUR).await, None);
     job.restart_operator();
     // Half of the limit that a pause of four minutes has taught it.

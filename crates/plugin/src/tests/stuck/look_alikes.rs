@@ -190,8 +190,8 @@ async fn one_listing_serves_every_run_that_was_there_before_it() {
     good.train(2 * MINUTE).await;
     good.succeed().await;
     // Only a new listing shows that the series prints.
-    assert_eq!(second.pass(MINUTE).await, None);
-    assert!(begin(4, HOUR + MINUTE).pass(MINUTE).await.is_some());
+    assert_eq!(second.pass(9 * MINUTE).await, None);
+    assert!(begin(4, HOUR + 9 * MINUTE).pass(HOUR).await.is_some());
 }
 
 #[tokio::test]

@@ -140,7 +140,8 @@ impl<'a> Job<'a> {
         let state = |key: &StreamKey| match self.attached.get(key) {
             Some(known @ Attached::NothingSince(_)) => *known,
             _ if self.can_attach => Attached::NothingSince(now),
-            _ => Attached::Failed,
+            Some(known @ Attached::FailingSince(_)) => *known,
+            _ => Attached::FailingSince(now),
         };
         self.attached = found.to_attach.iter().map(|stream| (stream.key.clone(), state(&stream.key))).collect();
         for (uid, hang) in found.changed_pods {

@@ -64,5 +64,5 @@ async fn a_ray_job_is_not_judged_while_its_drivers_file_is_not_copied() {
     job.can_copy = false;
     assert_eq!(job.pass(HOUR).await, None);
     job.can_copy = true;
-    assert!(job.pass(MINUTE).await.is_some());
+    assert!(job.pass(10 * MINUTE).await.is_some());
 }
