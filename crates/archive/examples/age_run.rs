@@ -14,6 +14,9 @@ use logcollection_archive::{ArchiveWriter, Batch, Limits, Output, Request, RunFi
 
 /// The default `--roll-after`, which sets the times of the lines.
 const ROLL: SignedDuration = SignedDuration::from_mins(5);
+/// An idle thread ends after 10 s by the real clock, and only then gives back the memory that it has cached. This is
+/// the same share of a simulated roll, which takes about 50 ms.
+const IDLE_THREAD: Duration = Duration::from_millis(2);
 
 #[derive(Debug, Default)]
 struct Requests {
@@ -67,15 +70,17 @@ async fn age(writer: &ArchiveWriter, rolls: u32, lines: u32) -> Result<(), Box<d
     Ok(())
 }
 
-#[tokio::main(flavor = "current_thread", start_paused = true)]
-async fn main() -> Result<(), Box<dyn Error>> {
+fn main() -> Result<(), Box<dyn Error>> {
     let [folder, rolls, lines] = &Vec::from_iter(std::env::args().skip(1))[..] else {
         return Err("usage: age_run FOLDER ROLLS LINES_PER_ROLL".into());
     };
-    let (writer, requests) = open(Path::new(folder))?;
-    age(&writer, rolls.parse()?, lines.parse()?).await?;
-    println!("{}", requests.writes.load(Ordering::Relaxed));
-    Ok(())
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.enable_all().start_paused(true).thread_keep_alive(IDLE_THREAD).build()?.block_on(async {
+        let (writer, requests) = open(Path::new(folder))?;
+        age(&writer, rolls.parse()?, lines.parse()?).await?;
+        println!("{}", requests.writes.load(Ordering::Relaxed));
+        Ok(())
+    })
 }
 
 /// The benchmark's quick form: counts, not time.
