@@ -18,6 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::state::Scope;
+use crate::panics::Task;
 
 const REATTACH_AFTER: Duration = Duration::from_secs(30);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
@@ -92,7 +93,13 @@ impl Watcher {
         };
         let (client, namespace) = (context.client.clone(), scope.deps.namespace.clone());
         let container = Container { client, namespace, facts, slots, state: sender };
-        let task = known.is_none().then(|| tokio::spawn(container.watch().in_current_span()));
+        let mut guard = scope.analyzers.panics.guard(Task::StuckDetector);
+        let watching = async move {
+            while guard.catch(container.watch()).await.is_none() {
+                guard.back_off().await;
+            }
+        };
+        let task = known.is_none().then(|| tokio::spawn(watching.in_current_span()));
         Self { state, is_spent: false, _task: task.map(AbortOnDropHandle::new) }
     }
 }
@@ -108,7 +115,7 @@ struct Container {
 
 impl Container {
     /// Ends at the first redraw, so that a container which works is not attached to.
-    async fn watch(self) {
+    async fn watch(&self) {
         let (mut reader, mut retry, began) = (ProgressReader::default(), FIRST_RETRY, Timestamp::now());
         loop {
             match self.attach(&mut reader).await {
