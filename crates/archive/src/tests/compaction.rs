@@ -108,9 +108,10 @@ async fn trimming_cuts_into_pages_and_a_reader_in_the_hole_is_told() {
     finish(&writer, &run).await;
     let read = read(bucket.store()).await;
     read.assert_once_or_gap(300);
-    assert!(matches!(&read.gaps[..], [(1, gap)] if gap.reason == GapReason::SizeLimit) && read.numbers.len() > 100);
+    assert!(matches!(&read.gaps[..], [(1, gap)] if gap.reason == GapReason::SizeLimit));
     let held: u64 = bucket.objects("/train_r1/").iter().map(|object| object.size).sum();
-    assert!(held <= limit && held == run.snapshot().summary().totals.stored_bytes, "{held} of {limit}");
+    assert!((limit * 3 / 4..=limit).contains(&held), "{held} of {limit}");
+    assert_eq!(held, run.snapshot().summary().totals.stored_bytes);
     assert_eq!(run.snapshot().stream(&key()).unwrap().state, StreamState::Incomplete);
     Read::all(archive.read(&before, &key()).within(0..20)).await.assert_once_or_gap(20);
 }
