@@ -10,6 +10,7 @@ spec:
     namespaceSelector: {}
     objectSelector: {}
     resourceRules:
+      # Everyone is checked here, and only the operator is ever refused.
       - apiGroups: [""]
         apiVersions: ["*"]
         resources: [pods/attach]

@@ -11,6 +11,7 @@ spec:
     namespaceSelector: {}
     objectSelector: {}
     resourceRules:
+      # Everyone is checked here, and only the operator is ever refused.
       - apiGroups: [""]
         apiVersions: ["*"]
         resources: [pods/attach]
